@@ -13,6 +13,7 @@ import {
   settingsOf,
   type Value,
 } from "./options.ts";
+import { type CreatedNode, createProtected, type ProtectedCreateOptions } from "./protected-create.ts";
 import * as requests from "./requests.ts";
 import { Session } from "./session.ts";
 import { type DeleteAllOptions, deleteAll, ensurePath, type Updater, update, walk, type Znode } from "./subtree.ts";
@@ -75,6 +76,46 @@ export class Client extends Operations implements AsyncDisposable {
   /** The names of that server's extensions. Apache ZooKeeper has none. */
   get extensions(): string[] {
     return [...this.link.extensions];
+  }
+
+  /** Aborts when the client will make no more calls: it was closed, or its session expired for good. */
+  get signal(): AbortSignal {
+    return this.link.finished.signal;
+  }
+
+  /** Aborts when the present session ends. A call that carries it is never sent in a later session. */
+  get sessionSignal(): AbortSignal {
+    return this.link.ending.signal;
+  }
+
+  /**
+   * Aborts when no server has answered for two thirds of the session timeout, which is before the session can expire.
+   * A later answer starts a new lease with a new signal, so read this right after the reply that proves what you hold.
+   */
+  get leaseSignal(): AbortSignal {
+    return this.link.lease.signal;
+  }
+
+  /** Waits for a connection that takes writes. It rejects once there will be none. */
+  async ready({ signal }: CallOptions = {}): Promise<void> {
+    return this.link.ready(signal, true);
+  }
+
+  /**
+   * Calls `attempt` again after each lost connection and in each renewed session, so it must be safe to repeat.
+   *
+   *     const { data } = await zk.retry(() => zk.getData("/config", { signal }), { signal });
+   */
+  async retry<T>(attempt: (isRepeat: boolean) => Promise<T>, { signal }: CallOptions = {}): Promise<T> {
+    return this.link.retry(signal, attempt);
+  }
+
+  /**
+   * Creates a sequential ephemeral node exactly once, even if a reply is lost, and containers for missing parents.
+   * For "/locks/lock-" the node is `/locks/_c_<uuid>-lock-<number>`. An abort leaves no node behind.
+   */
+  createProtected(path: string, data: Value = "", options: ProtectedCreateOptions = {}): Promise<CreatedNode> {
+    return createProtected(this, path, data, options);
   }
 
   /** Gives the path of the new node, which for a sequential one ends in its number. */
