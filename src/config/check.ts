@@ -37,6 +37,7 @@ const SHARED: readonly [what: string, level: Finding["level"], (config: Config) 
   ["maxSessionTimeout", "warning", ({ replica }) => replica.maxSessionTimeout],
   ["jute.maxbuffer", "warning", ({ replica }) => replica.maxRequestBytes],
   ["enforceQuota", "warning", ({ replica }) => replica.enforceQuota],
+  ["zabra.quotaAllowsShrinking", "warning", ({ replica }) => replica.quotaAllowsShrinking],
   ["zabra.heartbeatInterval", "warning", ({ replica }) => replica.heartbeatInterval],
   ["zabra.leaderTimeout", "warning", ({ replica }) => replica.leaderTimeout],
 ];

@@ -20,6 +20,7 @@ import { readMulti, WriteRequest } from "./write-requests.ts";
 export interface PrepareSettings {
   readonly extendedTypesEnabled: boolean;
   readonly enforceQuota: boolean;
+  readonly quotaAllowsShrinking?: boolean;
   readonly maxTreeBytes: number;
   readonly maxRequestBytes: number;
 }
@@ -225,7 +226,8 @@ export class Preparer {
   private setData(request: WriteRequest, path: string, node: PendingNode, by: Requester, out: Writer): number {
     if (!this.permits(node, Permission.write, by)) return Code.NoAuth;
     const dataSize = Math.max(0, request.dataLength);
-    const roomCode = dataSize > node.dataSize ? this.checkRoom(path, 0, dataSize - node.dataSize) : Code.Ok;
+    const growth = dataSize - node.dataSize;
+    const roomCode = growth > 0 ? this.checkRoom(path, 0, growth) : this.checkQuota(path, 0, growth);
     if (roomCode !== Code.Ok) return roomCode;
     if (!matches(request.version, node.version)) return Code.BadVersion;
     node.version = nextVersion(node.version);
@@ -260,6 +262,12 @@ export class Preparer {
       const message = `the tree is full at ${tree.usedBytes} bytes: delete nodes, or raise zabra.maxTreeBytes`;
       return this.refuse(Code.QuotaExceeded, "full", message);
     }
+    return this.checkQuota(path, count, bytes);
+  }
+
+  private checkQuota(path: string, count: number, bytes: number): number {
+    const { tree, settings } = this;
+    if (bytes < 0 && settings.quotaAllowsShrinking) return Code.Ok;
     const breach = settings.enforceQuota && hasQuotas(tree) ? quotaBreach(tree, path, count, bytes) : undefined;
     if (breach) this.warn("quota", breach.message);
     return breach?.hard ? Code.QuotaExceeded : Code.Ok;

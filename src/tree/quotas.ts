@@ -26,7 +26,10 @@ export function recordUsage(tree: Tree, path: string, count: number, bytes: numb
   storeUsage(tree, stats, usage("count") + count, usage("bytes") + bytes);
 }
 
-/** Like ZooKeeper, it compares with the usage that has been applied, so writes in flight may overshoot. */
+/**
+ * Like ZooKeeper, it compares with the usage that has been applied, so writes in flight may overshoot. A value
+ * that shrinks, but not to within the limit, is a breach too.
+ */
 export function quotaBreach(tree: Tree, path: string, count: number, bytes: number): Breach | undefined {
   const quota = governingQuota(tree, path);
   const stats = childOf(tree, quota, STATS);
@@ -40,7 +43,7 @@ export function quotaBreach(tree: Tree, path: string, count: number, bytes: numb
   ] as const) {
     const hard = limits(hardName) >= 0;
     const limit = limits(hard ? hardName : name);
-    if (growth <= 0 || limit < 0 || usage(name) + growth <= limit || breach?.hard) continue;
+    if (growth === 0 || limit < 0 || usage(name) + growth <= limit || breach?.hard) continue;
     const subtree = fromByteString(tree.nodes.path(quota).slice(QUOTA_PATH.length));
     const message = `Quota exceeded: ${subtree} would have ${name}=${usage(name) + growth}, and its ${hard ? "hard" : "soft"} limit is ${limit}`;
     breach = { hard, message };

@@ -103,8 +103,8 @@ describe("quotas", () => {
   const usage = ({ tree: { nodes } }: Bench, path: string) =>
     nodes.data(nodes.findPath(`/zookeeper/quota${path}/zookeeper_stats`)).toString();
 
-  function limited(limits: string, enforceQuota = true): Bench {
-    const bench = new Bench({ enforceQuota });
+  function limited(limits: string, enforceQuota = true, quotaAllowsShrinking = false): Bench {
+    const bench = new Bench({ enforceQuota, quotaAllowsShrinking });
     const quota = "/zookeeper/quota/q";
     const setUp = [
       create("/q", "12"),
@@ -146,5 +146,16 @@ describe("quotas", () => {
     const writes = [create("/q/a", "345"), create("/q/b"), setData("/q/a", "3456")];
     expect(writes.map((write) => bench.run(write).code)).toEqual(codes);
     expect(bench.warnings).toHaveLength(warnings);
+  });
+
+  test.each([
+    [false, Code.QuotaExceeded],
+    [true, Code.Ok],
+  ])("with shrinking allowed: %s, a value that shrinks but stays over a hard limit gets %d", (allowed, code) => {
+    const bench = limited("count=-1,bytes=-1", true, allowed);
+    bench.run(setData("/q", "123456789"));
+    bench.run(setData("/zookeeper/quota/q/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=5"));
+    const codes = ["987654321", "123456", "12345"].map((value) => bench.run(setData("/q", value)).code);
+    expect(codes).toEqual([Code.Ok, code, Code.Ok]);
   });
 });
