@@ -15,7 +15,7 @@ const mayImport = {
   replica: ["tree", "zab", "storage", "auth"],
   recipes: ["client"],
   migrate: ["tree", "storage"],
-  admin: ["replica", "config", "auth"],
+  admin: ["replica", "config", "auth", "tree", "storage"],
   console: ["client", "recipes"],
   server: belowServer,
   testing: ["server", "client"],

@@ -16,6 +16,7 @@ const KEYS = {
   "admin.portUnification": flag(false),
   "admin.needClientAuth": flag(false),
   "admin.snapshot.enabled": flag(true),
+  "zabra.admin.openSnapshots": flag(false),
   // ZooKeeper documents five minutes, but counts them in microseconds for snapshots.
   "admin.rateLimiterIntervalInMS": size(0),
   "metricsProvider.className": text(""),
@@ -34,6 +35,8 @@ export interface AdminConfig {
   readonly portUnification: boolean;
   readonly needClientAuth: boolean;
   readonly snapshotEnabled: boolean;
+  /** Whoever has every permission on the root gets all values and passwords, even as `world:anyone`. */
+  readonly openSnapshots: boolean;
   readonly rateLimiterInterval: number;
   /** A further port for `/metrics`. */
   readonly metricsAddress?: Address;
@@ -72,6 +75,7 @@ export function readAdmin(settings: Settings, readOnlyMode: boolean, quorumTls: 
     portUnification: keys["admin.portUnification"],
     needClientAuth: keys["admin.needClientAuth"],
     snapshotEnabled: keys["admin.snapshot.enabled"],
+    openSnapshots: keys["zabra.admin.openSnapshots"],
     rateLimiterInterval: keys["admin.rateLimiterIntervalInMS"],
     metricsAddress:
       metricsPort === undefined ? undefined : { host: keys["metricsProvider.httpHost"], port: metricsPort },

@@ -6,7 +6,7 @@ import type { SnapshotHead, SnapshotSink } from "../protocol/state-machine.ts";
 import { catchDamage, DamageError, type DataFile, encodeHeader, FrameFile } from "./files.ts";
 import { type Job, nextTurn, synced } from "./jobs.ts";
 
-const FrameType = { chunk: 1, end: 2 } as const;
+export const FrameType = { chunk: 1, end: 2 } as const;
 /** One great fsync at the end would hold up those of the log. */
 const SYNC_EVERY_BYTES = 8 * 1024 * 1024;
 

@@ -172,6 +172,34 @@ export class TreeLoader {
   }
 }
 
+/** What a chunk holds of the records that come before all nodes. */
+export interface Preamble {
+  /** As `EncodedAcl.wire`. */
+  readonly acls: string[];
+  /** The sessions' passwords, as views into the chunk. */
+  readonly passwords: Buffer[];
+  readonly reachesNodes: boolean;
+}
+
+export function readPreamble(chunk: Buffer): Preamble {
+  const reader = new Reader(chunk);
+  const acls: string[] = [];
+  const passwords: Buffer[] = [];
+  while (reader.remaining > 0) {
+    const tag = reader.byte();
+    if (tag === Tag.node) return { acls, passwords, reachesNodes: true };
+    if (tag === Tag.summary) reader.skip(3 * 4);
+    else if (tag === Tag.acl) {
+      reader.int();
+      acls.push(reader.string("latin1") ?? "");
+    } else if (tag === Tag.session) {
+      reader.skip(8 + 4);
+      passwords.push(chunk.subarray(reader.skip(reader.int()), reader.offset));
+    } else throw new MalformedError(`unknown record ${tag}`);
+  }
+  return { acls, passwords, reachesNodes: false };
+}
+
 function check(condition: boolean, fault: string): asserts condition {
   if (!condition) throw new MalformedError(fault);
 }

@@ -6,6 +6,7 @@ import { hex } from "../../protocol/zxid.ts";
 import { leaderOf } from "../../replica/inspection.ts";
 import { type Monitor, NOT_SERVING } from "../monitor.ts";
 import { type Command, type CommandCall, Download, Refusal } from "./command.ts";
+import { limitedCopy, requireSightOf } from "./snapshot-copy.ts";
 
 const POLL_MS = 10;
 const HANDOVER_LIMIT_MS = 20_000;
@@ -24,17 +25,21 @@ function reset(names: string, run: (monitor: Monitor) => void): Command {
 export const ACTIONS: readonly Command[] = [
   reset("connection_stat_reset crst", (monitor) => monitor.resetConnectionStats()),
   reset("stat_reset srst", (monitor) => monitor.resetServerStats()),
-  { names: ["snapshot", "snap"], guarded: true, run: snapshot },
+  { names: ["snapshot", "snap"], guarded: true, readsData: true, run: snapshot },
   { names: ["restore", "rest"], guarded: true, run: restore },
   { names: ["hand_over"], guarded: true, postOnly: true, run: handOver },
 ];
 
 /** The snapshot is begun after a barrier, so it has every write that was acknowledged before the request. */
 async function snapshot(call: CommandCall): Promise<Download> {
-  const { monitor, enter, log, query } = call;
+  const { monitor, enter, log, query, clearance, signal } = call;
   const { replica, config } = monitor;
   const { pipeline, services, store } = replica;
   if (!config.admin.snapshotEnabled) throw new Refusal(503, "admin.snapshot.enabled is off");
+  const isStreamed = query.get("streaming")?.toLowerCase() !== "false";
+  // The file is checked too. This check keeps a caller who will be refused from costing a snapshot, or its turn.
+  if (isStreamed && clearance !== "everything")
+    await requireSightOf(services.database.tree.acls.all(), clearance, signal);
   requireQuorum(monitor);
   const wait = monitor.snapshotAskedAt + config.admin.rateLimiterInterval - performance.now();
   if (wait > 0) throw new Refusal(429, `admin.rateLimiterIntervalInMS allows the next in ${Math.ceil(wait / 1000)} s`);
@@ -58,8 +63,10 @@ async function snapshot(call: CommandCall): Promise<Download> {
 
   const headers = { last_zxid: hex(file.zxid), snapshot_size: String(size) };
   log.info(`Took a snapshot at zxid ${headers.last_zxid} for ${call.from}`);
-  if (query.get("streaming")?.toLowerCase() === "false") return new Download(headers);
-  return new Download(headers, (await open(join(config.dataFolder, file.name))).createReadStream());
+  if (!isStreamed) return new Download(headers);
+  const opened = await open(join(config.dataFolder, file.name));
+  const body = clearance === "everything" ? opened.createReadStream() : await limitedCopy(opened, clearance, signal);
+  return new Download(headers, body);
 }
 
 function restore(): never {

@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import type { Log } from "../../protocol/host.ts";
+import type { Acl } from "../../protocol/records.ts";
 import type { Monitor } from "../monitor.ts";
 
 export interface AdminContext {
@@ -9,7 +10,16 @@ export interface AdminContext {
   readonly enter: (task: () => void) => void;
 }
 
+export interface LimitedClearance {
+  /** Whether the client port would give the caller the value of a node with this ACL, and the whole ACL. */
+  maySee(acl: readonly Acl[]): boolean;
+}
+
+/** What a caller may learn of the tree. Only "everything" includes the sessions' passwords. */
+export type Clearance = "everything" | LimitedClearance;
+
 export interface CommandCall extends AdminContext {
+  readonly clearance: Clearance;
   readonly query: URLSearchParams;
   /** The caller's address, for the log. */
   readonly from: string;
@@ -24,6 +34,8 @@ export interface Command {
   readonly always?: boolean;
   /** It needs every permission on the root. */
   readonly guarded?: boolean;
+  /** It gives out what the data folder holds, so the right to read that folder serves too. */
+  readonly readsData?: boolean;
   readonly postOnly?: boolean;
   /** Returns the fields of the JSON answer, or a `Download`. */
   run(call: CommandCall): object | Promise<object>;

@@ -4,16 +4,18 @@ import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ClientPeer } from "../../auth/authority.ts";
 import { printable } from "../../protocol/printable.ts";
+import { FOLDER_HEADER, FolderKey } from "../folder-key.ts";
 import { NOT_SERVING } from "../monitor.ts";
 import { ACTIONS, withoutQuorum } from "./actions.ts";
 import { authorise } from "./authorise.ts";
-import { type AdminContext, type Command, Download, Refusal } from "./command.ts";
+import { type AdminContext, type Clearance, type Command, Download, Refusal } from "./command.ts";
 import { jsonPieces } from "./json.ts";
 import { PROMETHEUS_TYPE, prometheusText } from "./prometheus.ts";
 import { REPORTS } from "./reports.ts";
 
 const COMMANDS = [...REPORTS, ...ACTIONS];
 const SLICE_LENGTH = 64 * 1024;
+const NO_CLEARANCE: Clearance = { maySee: () => false };
 const TEXT = "text/plain; charset=utf-8";
 
 /** HTTP on sockets that were accepted elsewhere: the probes, the metrics and, on the admin port, the commands. */
@@ -21,6 +23,7 @@ export class Endpoint {
   private readonly server: Server;
   private readonly peers = new WeakMap<Socket, ClientPeer>();
   private readonly commandUrl: string;
+  private readonly folderKey: FolderKey;
 
   constructor(
     private readonly context: AdminContext,
@@ -28,6 +31,7 @@ export class Endpoint {
   ) {
     const { idleTimeout, commandUrl } = context.monitor.config.admin;
     this.commandUrl = `/${commandUrl}`.replace(/\/+/g, "/").replace(/\/$/, "");
+    this.folderKey = new FolderKey(context.monitor.config.dataFolder);
     const limits = { headersTimeout: idleTimeout, requestTimeout: idleTimeout, keepAliveTimeout: idleTimeout };
     this.server = createServer(limits, (request, response) => {
       this.route(request, response).catch((error) => this.fail(response, error));
@@ -45,6 +49,7 @@ export class Endpoint {
 
   close(): void {
     this.server.close();
+    this.folderKey.withdraw();
   }
 
   private async route(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -81,6 +86,7 @@ export class Endpoint {
     const result = await this.run(command, query, response).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
       response.statusCode = error.status;
+      if (command.readsData && (error.status === 401 || error.status === 403)) this.offerFolderKey(response);
       return { error: error.message };
     });
     if (result instanceof Download) {
@@ -106,15 +112,29 @@ export class Endpoint {
       if (command.guarded) throw withoutQuorum(monitor);
       return { reason: monitor.whyNotServing, error: NOT_SERVING };
     }
+    let clearance = NO_CLEARANCE;
     if (command.guarded) {
-      await authorise(monitor, peer, headers.authorization);
+      const listener = { host: socket.localAddress ?? "", port: socket.localPort ?? 0 };
+      const readsFolder = command.readsData && this.folderKey.accepts(headers.authorization, listener);
+      clearance = readsFolder ? "everything" : await authorise(monitor, peer, headers.authorization);
       // A snapshot of a large tree is long in coming.
       socket.setTimeout(0);
     }
     try {
-      return await command.run({ ...this.context, query, from: peer.address, signal: hangUp.signal });
+      return await command.run({ ...this.context, clearance, query, from: peer.address, signal: hangUp.signal });
     } finally {
       socket.setTimeout(this.server.timeout);
+    }
+  }
+
+  private offerFolderKey(response: ServerResponse): void {
+    // Once the server has stopped, the folder may be another's.
+    if (response.req.socket.destroyed) return;
+    try {
+      this.folderKey.publish();
+      response.setHeader(FOLDER_HEADER, encodeURIComponent(this.context.monitor.config.dataFolder));
+    } catch (error) {
+      this.context.log.debug(`Cannot write the key for local backups: ${(error as Error).message}`);
     }
   }
 

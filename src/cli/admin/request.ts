@@ -1,7 +1,10 @@
 /** How a command asks an admin server for something that needs authorisation. */
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
+import { unescape as unescapePercents } from "node:querystring";
+import { FOLDER_HEADER, folderProof, readFolderKey } from "../../admin/folder-key.ts";
 import { socketProblem } from "../../client/socket-problem.ts";
+import type { Address } from "../../protocol/membership.ts";
 import { toByteString } from "../../protocol/paths.ts";
 import { securityOptions } from "../security-flags.ts";
 
@@ -23,24 +26,51 @@ export function commandUrl(admin: string, command: string): URL {
   return url;
 }
 
-/** Resolves with an answer of status 200. */
+/** Resolves with an answer of status 200. After a refusal it tries the server's data folder, if it can read that. */
 export async function requestCommand(method: "GET" | "POST", url: URL, flags: AdminFlags): Promise<IncomingMessage> {
   const { tls } = await securityOptions(flags);
   if (tls && url.protocol !== "https:") throw new Error("--trust-store and --key-store need an https:// URL");
-  const options = { ...tls, method, headers: authorization(flags), timeout: SILENCE_MS, agent: false };
-  const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const request = (url.protocol === "https:" ? https : http).request(url, options, resolve).end();
+  const options = { ...tls, method, timeout: SILENCE_MS, agent: false };
+  const login = authorization(flags);
+  let response = await send(url, options, () => login);
+  const folder = response.headers[FOLDER_HEADER];
+  const key = typeof folder === "string" ? readFolderKey(unescapePercents(folder)) : undefined;
+  if (key) {
+    response.destroy();
+    response = await send(url, options, (listener) => folderProof(key, listener));
+  }
+  if (response.statusCode === 200) return response;
+  const reason = errorIn(await shortText(response)) ?? response.statusMessage;
+  const needsLogin = response.statusCode === 401 || response.statusCode === 403;
+  const hint = needsLogin ? " (this needs a --user or --key-store with every permission on /)" : "";
+  throw new Error(`${url} answered ${response.statusCode}: ${reason}${hint}`);
+}
+
+/** The request waits for its connection, because a proof names the address that was really reached. */
+function send(
+  url: URL,
+  options: https.RequestOptions,
+  authorize: (listener: Address) => string,
+): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    const request = (url.protocol === "https:" ? https : http).request(url, options, resolve);
+    request.on("socket", (socket) =>
+      socket.once("connect", () => {
+        const listener = { host: socket.remoteAddress ?? "", port: socket.remotePort ?? 0 };
+        try {
+          request.setHeader("authorization", authorize(listener)).end();
+        } catch (error) {
+          reject(error);
+          request.destroy();
+        }
+      }),
+    );
     request.on("timeout", () => request.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} seconds`)));
     request.on("error", (cause: NodeJS.ErrnoException) => {
       const hint = "--admin names a server's admin port, which admin.enableServer turns on.";
       reject(new Error(`Cannot fetch ${url}: ${socketProblem(cause)}. ${hint}`, { cause }));
     });
   });
-  if (response.statusCode === 200) return response;
-  const reason = errorIn(await shortText(response)) ?? response.statusMessage;
-  const needsLogin = response.statusCode === 401 || response.statusCode === 403;
-  const hint = needsLogin ? " (this needs a --user or --key-store with every permission on /)" : "";
-  throw new Error(`${url} answered ${response.statusCode}: ${reason}${hint}`);
 }
 
 export async function shortText(response: IncomingMessage): Promise<string> {
@@ -57,9 +87,9 @@ export function errorIn(body: string): string | undefined {
 }
 
 /** `ip` proves nothing by itself. The address and any certificate count under every scheme. */
-function authorization({ user }: AdminFlags): { authorization: string } {
-  if (user === undefined) return { authorization: "ip" };
+function authorization({ user }: AdminFlags): string {
+  if (user === undefined) return "ip";
   const password = process.env.ZABRA_ADMIN_PASSWORD;
   if (password === undefined) throw new Error("--user needs the password in ZABRA_ADMIN_PASSWORD");
-  return { authorization: toByteString(`digest ${user}:${password}`) };
+  return toByteString(`digest ${user}:${password}`);
 }
