@@ -1,19 +1,23 @@
 /** The calls of MIT Kerberos's GSS-API library (RFC 2744) that SASL needs. The library does all the cryptography. */
+import { createRequire } from "node:module";
 import { promisify } from "node:util";
+import type Koffi from "koffi";
 import { SecurityError } from "./files.ts";
 
 const LIBRARY = process.platform === "darwin" ? "libgssapi_krb5.dylib" : "libgssapi_krb5.so.2";
 
-const koffi = await import("koffi").then(
-  (module) => module.default,
-  () => {
+/** A bundler leaves this `require` alone, as it must with native code. A CommonJS bundle has no `import.meta.url`. */
+function loadKoffi(): typeof Koffi {
+  try {
+    return createRequire(import.meta.url ?? __filename)("koffi");
+  } catch {
     throw new SecurityError(
       "Kerberos needs the optional package koffi. Run `npm install koffi` where Zabra is installed.",
     );
-  },
-);
+  }
+}
 
-function loadLibrary(): ReturnType<typeof koffi.load> {
+function loadLibrary(koffi: typeof Koffi): ReturnType<typeof koffi.load> {
   try {
     // Looking up the KDC's name takes much of koffi's usual 128 KiB.
     koffi.config({ ...koffi.config(), async_stack_size: 2 << 20 });
@@ -27,8 +31,7 @@ function loadLibrary(): ReturnType<typeof koffi.load> {
     throw new SecurityError(`Kerberos needs MIT's ${LIBRARY}: ${(error as Error).message}. ${remedy}`);
   }
 }
-
-const library = loadLibrary();
+const pointer = "void *";
 
 /** A cell that C reads a pointer from, or leaves one in. */
 type Handle = [bigint | null];
@@ -37,63 +40,82 @@ interface Bytes {
   value: Buffer | bigint | null;
 }
 
-const status = koffi.out(koffi.pointer("uint32_t"));
-const pointer = "void *";
-const handle = koffi.inout(koffi.pointer(pointer));
-const bytesType = koffi.struct({ length: "size_t", value: pointer });
-const input = koffi.pointer(bytesType);
-const output = koffi.out(input);
-const oid = koffi.pointer(koffi.struct({ length: "uint32_t", value: pointer }));
-const oidSet = koffi.pointer(koffi.struct({ count: "size_t", elements: oid }));
-const store = koffi.pointer(
-  koffi.struct({ count: "uint32_t", elements: koffi.pointer(koffi.struct({ key: "str", value: "str" })) }),
-);
-const int = "uint32_t";
+function bind() {
+  const koffi = loadKoffi();
+  const library = loadLibrary(koffi);
+  const status = koffi.out(koffi.pointer("uint32_t"));
+  const handle = koffi.inout(koffi.pointer(pointer));
+  const bytesType = koffi.struct({ length: "size_t", value: pointer });
+  const input = koffi.pointer(bytesType);
+  const output = koffi.out(input);
+  const oid = koffi.pointer(koffi.struct({ length: "uint32_t", value: pointer }));
+  const oidSet = koffi.pointer(koffi.struct({ count: "size_t", elements: oid }));
+  const store = koffi.pointer(
+    koffi.struct({ count: "uint32_t", elements: koffi.pointer(koffi.struct({ key: "str", value: "str" })) }),
+  );
+  const int = "uint32_t";
 
-type Parameter = string | ReturnType<typeof koffi.struct> | ReturnType<typeof koffi.out>;
+  type Parameter = string | ReturnType<typeof koffi.struct> | ReturnType<typeof koffi.out>;
 
-const declare = (name: string, ...parameters: Parameter[]) => library.func(`gss_${name}`, int, [status, ...parameters]);
+  const declare = (name: string, ...parameters: Parameter[]) =>
+    library.func(`gss_${name}`, int, [status, ...parameters]);
 
-const gss = {
-  importName: declare("import_name", input, oid, handle),
-  displayName: declare("display_name", pointer, output, pointer),
-  displayStatus: declare("display_status", int, "int", pointer, koffi.inout(koffi.pointer(int)), output),
-  acquire: declare("acquire_cred_from", pointer, int, oidSet, "int", store, handle, pointer, pointer),
-  initiate: declare(
-    "init_sec_context",
-    pointer,
-    handle,
-    pointer,
-    oid,
-    int,
-    int,
-    pointer,
-    input,
-    pointer,
-    output,
-    pointer,
-    pointer,
-  ),
-  accept: declare(
-    "accept_sec_context",
-    handle,
-    pointer,
-    input,
-    pointer,
-    handle,
-    pointer,
-    output,
-    pointer,
-    pointer,
-    pointer,
-  ),
-  wrap: declare("wrap", pointer, "int", int, input, pointer, output),
-  unwrap: declare("unwrap", pointer, input, output, pointer, pointer),
-  releaseBuffer: declare("release_buffer", input),
-  releaseName: declare("release_name", handle),
-  releaseCredentials: declare("release_cred", handle),
-  deleteContext: declare("delete_sec_context", handle, pointer),
-};
+  const gss = {
+    importName: declare("import_name", input, oid, handle),
+    displayName: declare("display_name", pointer, output, pointer),
+    displayStatus: declare("display_status", int, "int", pointer, koffi.inout(koffi.pointer(int)), output),
+    acquire: declare("acquire_cred_from", pointer, int, oidSet, "int", store, handle, pointer, pointer),
+    initiate: declare(
+      "init_sec_context",
+      pointer,
+      handle,
+      pointer,
+      oid,
+      int,
+      int,
+      pointer,
+      input,
+      pointer,
+      output,
+      pointer,
+      pointer,
+    ),
+    accept: declare(
+      "accept_sec_context",
+      handle,
+      pointer,
+      input,
+      pointer,
+      handle,
+      pointer,
+      output,
+      pointer,
+      pointer,
+      pointer,
+    ),
+    wrap: declare("wrap", pointer, "int", int, input, pointer, output),
+    unwrap: declare("unwrap", pointer, input, output, pointer, pointer),
+    releaseBuffer: declare("release_buffer", input),
+    releaseName: declare("release_name", handle),
+    releaseCredentials: declare("release_cred", handle),
+    deleteContext: declare("delete_sec_context", handle, pointer),
+  };
+  return { koffi, library, handle, gss };
+}
+
+type Bindings = ReturnType<typeof bind>;
+let bindings: Bindings | undefined;
+
+/** Loads the native code at its first use, since a bundle may run this module whether Kerberos is used or not. */
+function native(): Bindings {
+  bindings ??= bind();
+  return bindings;
+}
+
+/** Throws a `SecurityError` that says what to install, unless Kerberos can be used here. */
+export function requireKerberos(): void {
+  native();
+}
 
 const bytes = (value: Buffer): Bytes => ({ length: value.length, value });
 const noBytes = (): Bytes => ({ length: 0, value: null });
@@ -119,8 +141,10 @@ export interface GssStep {
 
 /** Copies bytes that the library has allocated, and gives them back. */
 function take(filled: Bytes): Buffer {
-  const copy = Buffer.from(filled.length === 0 ? [] : koffi.decode(filled.value, "uint8_t", Number(filled.length)));
-  gss.releaseBuffer([0], filled);
+  const copy = Buffer.from(
+    filled.length === 0 ? [] : native().koffi.decode(filled.value, "uint8_t", Number(filled.length)),
+  );
+  native().gss.releaseBuffer([0], filled);
   return copy;
 }
 
@@ -128,7 +152,7 @@ function check(major: number, [minor]: number[]): number {
   if (major === 0 || major === CONTINUE_NEEDED) return major;
   const describe = (code: number, kind: number): string => {
     const text = noBytes();
-    gss.displayStatus([0], code, kind, null, [0], text);
+    native().gss.displayStatus([0], code, kind, null, [0], text);
     return take(text).toString();
   };
   const isVague = major >>> 16 === 13;
@@ -136,7 +160,7 @@ function check(major: number, [minor]: number[]): number {
   throw new Error(causes.filter(Boolean).join(": "));
 }
 
-type GssFunction = ReturnType<typeof declare>;
+type GssFunction = Bindings["gss"]["wrap"];
 
 function call(gssFunction: GssFunction, ...values: unknown[]): number {
   const minor = [0];
@@ -170,10 +194,10 @@ class Handles {
   readonly peerName: Handle = [null];
 
   release(): void {
-    gss.deleteContext([0], this.context, null);
-    gss.releaseCredentials([0], this.credentials);
-    gss.releaseName([0], this.ownName);
-    gss.releaseName([0], this.peerName);
+    native().gss.deleteContext([0], this.context, null);
+    native().gss.releaseCredentials([0], this.credentials);
+    native().gss.releaseName([0], this.ownName);
+    native().gss.releaseName([0], this.peerName);
   }
 }
 
@@ -190,17 +214,18 @@ export class GssContext {
     private readonly files: Readonly<Record<string, string>>,
   ) {
     abandoned.register(this, this.handles);
-    if (principal) call(gss.importName, bytes(Buffer.from(principal)), NAME_TYPES.principal, this.handles.ownName);
+    if (principal)
+      call(native().gss.importName, bytes(Buffer.from(principal)), NAME_TYPES.principal, this.handles.ownName);
   }
 
   /** Reads only local files. */
   prepareToAccept(): void {
-    call(gss.acquire, ...this.acquisition(USAGE.accept));
+    call(native().gss.acquire, ...this.acquisition(USAGE.accept));
   }
 
   async prepareToInitiate(server: GssName): Promise<void> {
-    call(gss.importName, bytes(Buffer.from(server.text)), NAME_TYPES[server.type], this.handles.peerName);
-    await callSlowly(this, gss.acquire, ...this.acquisition(USAGE.initiate));
+    call(native().gss.importName, bytes(Buffer.from(server.text)), NAME_TYPES[server.type], this.handles.peerName);
+    await callSlowly(this, native().gss.acquire, ...this.acquisition(USAGE.initiate));
   }
 
   accept(token: Buffer): GssStep {
@@ -208,7 +233,7 @@ export class GssContext {
     const reply = noBytes();
     try {
       const major = call(
-        gss.accept,
+        native().gss.accept,
         context,
         credentials[0],
         bytes(token),
@@ -231,25 +256,25 @@ export class GssContext {
     const { context, credentials, peerName } = this.handles;
     const reply = noBytes();
     const request = [credentials[0], context, peerName[0], KERBEROS, MUTUAL_AND_INTEGRITY, 0, null, bytes(token)];
-    const major = await callSlowly(this, gss.initiate, ...request, null, reply, null, null);
+    const major = await callSlowly(this, native().gss.initiate, ...request, null, reply, null, null);
     return { token: take(reply), isEstablished: major !== CONTINUE_NEEDED };
   }
 
   peerName(): string {
     const name = noBytes();
-    call(gss.displayName, this.handles.peerName[0], name, null);
+    call(native().gss.displayName, this.handles.peerName[0], name, null);
     return take(name).toString();
   }
 
   wrap(message: Buffer): Buffer {
     const token = noBytes();
-    call(gss.wrap, this.handles.context[0], 0, 0, bytes(message), null, token);
+    call(native().gss.wrap, this.handles.context[0], 0, 0, bytes(message), null, token);
     return take(token);
   }
 
   unwrap(token: Buffer): Buffer {
     const message = noBytes();
-    call(gss.unwrap, this.handles.context[0], bytes(token), message, null, null);
+    call(native().gss.unwrap, this.handles.context[0], bytes(token), message, null, null);
     return take(message);
   }
 
@@ -263,13 +288,14 @@ export class GssContext {
 
 /** From krb5.conf. Empty if it names none. */
 export function defaultRealm(): string {
+  const { library, handle } = native();
   const context: Handle = [null];
   const realm: Handle = [null];
   if (library.func("krb5_init_context", "int", [handle])(context) !== 0) {
     throw new SecurityError(`The Kerberos settings in ${process.env.KRB5_CONFIG ?? "/etc/krb5.conf"} do not parse.`);
   }
   library.func("krb5_get_default_realm", "int", [pointer, handle])(context[0], realm);
-  const name: string = realm[0] ? koffi.decode(realm[0], "char", -1) : "";
+  const name: string = realm[0] ? native().koffi.decode(realm[0], "char", -1) : "";
   library.func("krb5_free_default_realm", "void", [pointer, pointer])(context[0], realm[0]);
   library.func("krb5_free_context", "void", [pointer])(context[0]);
   return name;

@@ -1,6 +1,6 @@
-/** SASL GSSAPI (RFC 4752) over Kerberos, for authentication alone. Import it lazily: it loads native code. */
+/** SASL GSSAPI (RFC 4752) over Kerberos, for authentication alone. */
 import { readBytes, SecurityError } from "./files.ts";
-import { GssContext, type GssName } from "./gss-library.ts";
+import { GssContext, type GssName, requireKerberos } from "./gss-library.ts";
 import type { KerberosSection } from "./jaas.ts";
 import type { SaslClient, SaslClientStep, SaslServer, SaslServerStep } from "./sasl.ts";
 
@@ -17,6 +17,7 @@ export class GssapiServer implements SaslServer {
 
   /** Throws unless the keytab has a key for the principal. `*` stands for any of its principals. */
   constructor({ principal, keytab }: KerberosCredentials) {
+    requireKerberos();
     try {
       this.context = new GssContext(principal === "*" ? undefined : principal, keytab ? { keytab } : {});
       this.context.prepareToAccept();
@@ -52,7 +53,9 @@ export class GssapiClient implements SaslClient {
   constructor(
     private readonly credentials: KerberosCredentials,
     private readonly server: GssName,
-  ) {}
+  ) {
+    requireKerberos();
+  }
 
   async step(token: Buffer): Promise<SaslClientStep> {
     try {

@@ -1,7 +1,9 @@
 import { Code } from "../protocol/codes.ts";
 import type { Reader, Writer } from "../protocol/jute.ts";
 import { onAbort } from "./abort.ts";
+import type { Diagnostics, RequestTrace } from "./diagnostics.ts";
 import { AbortError, errorOf, type Outcome } from "./errors.ts";
+import { isRejectionDue, rejectWithCallers } from "./settling.ts";
 
 /** One exchange of the protocol: how to write it, and how to read its reply. */
 export interface Request<T> {
@@ -33,12 +35,17 @@ export class Call<T = unknown> {
   code: number = Code.Ok;
   settled = false;
   private stopListening: (() => void) | undefined = undefined;
+  private readonly trace: RequestTrace | undefined;
 
   constructor(
     readonly request: Request<T>,
     private readonly resolve: (value: never) => void = () => {},
     private readonly reject: (error: unknown) => void = () => {},
-  ) {}
+    /** The client's own requests, such as pings, have none. */
+    private readonly diagnostics?: Diagnostics,
+  ) {
+    this.trace = diagnostics?.requestMade(request.op, request.path);
+  }
 
   get outcome(): Outcome {
     return this.sentAt === undefined ? "refused" : "unknown";
@@ -62,18 +69,27 @@ export class Call<T = unknown> {
 
   fail(error: unknown): void {
     if (this.settled) return;
-    this.settle();
+    this.settle(error);
+    rejectWithCallers(error, this.resolve, this.reject);
+    this.request.failed?.();
+  }
+
+  /** Fails while the caller is still on the stack. */
+  refuse(error: unknown): void {
+    this.settle(error);
     this.reject(error);
     this.request.failed?.();
   }
 
   private succeed(value: T): void {
     this.settle();
-    this.resolve(value as never);
+    if (isRejectionDue()) queueMicrotask(() => this.resolve(value as never));
+    else this.resolve(value as never);
   }
 
-  private settle(): void {
+  private settle(error?: unknown): void {
     this.settled = true;
     this.stopListening?.();
+    this.diagnostics?.requestEnded(this.trace, error);
   }
 }

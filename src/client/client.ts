@@ -1,12 +1,22 @@
-import { formatAddress } from "../protocol/membership-text.ts";
+import { inspect } from "node:util";
 import { parentPath } from "../protocol/paths.ts";
 import { Chroot, parseConnectString } from "./address.ts";
+import { checkFunction, checkOptions, copyOfAcl, copyOfOptions, copyOfValue } from "./arguments.ts";
 import { type ChangeFeed, type ChangesOptions, Feed } from "./changes.ts";
-import { BadArgumentsError, ConnectionLossError, ignore, NoAuthError, NoNodeError } from "./errors.ts";
+import type { Counters } from "./diagnostics.ts";
+import {
+  BadArgumentsError,
+  ConnectionLossError,
+  ignore,
+  NoAuthError,
+  NoNodeError,
+  type ZooKeeperError,
+} from "./errors.ts";
 import { type Child, type ListOptions, listChildren, type WalkOptions } from "./listing.ts";
 import { Operations } from "./operations.ts";
 import {
   type CallOptions,
+  CONNECT_OPTIONS,
   type ConnectOptions,
   type SessionTicket,
   type State,
@@ -17,6 +27,8 @@ import { type CreatedNode, createProtected, type ProtectedCreateOptions } from "
 import * as requests from "./requests.ts";
 import { Session } from "./session.ts";
 import { type DeleteAllOptions, deleteAll, ensurePath, type Updater, update, walk, type Znode } from "./subtree.ts";
+import { encodeJSON } from "./values.ts";
+import { warnOfUnknownEvents, warnOfUnknownOptions } from "./warnings.ts";
 
 export interface CreateOptions extends requests.NodeKind, CallOptions {
   /** Make missing parents, as plain nodes or as containers. This may take several requests. */
@@ -31,10 +43,13 @@ export interface CreateOptions extends requests.NodeKind, CallOptions {
  */
 export async function connect(connectString: string, options: ConnectOptions = {}): Promise<Client> {
   const { servers, chroot } = parseConnectString(connectString);
+  warnOfUnknownOptions("connect", options, CONNECT_OPTIONS);
   const session = new Session(servers, settingsOf(options));
   await session.open();
   const zk = new Client(session, new Chroot(chroot));
-  session.onState = (state) => zk.emit("state", state);
+  session.onState = (state, cause) => (cause ? zk.emit("state", state, cause) : zk.emit("state", state));
+  const advice = 'Listen for "state", which brings "connecting", "connected", "read-only", "expired" or "closed".';
+  warnOfUnknownEvents("The client", zk, ["state"], advice);
   try {
     // When in doubt it counts as missing: making it again does no harm.
     if (chroot && !(await zk.exists("/", { consistency: "local" }).catch(ignore(NoAuthError, ConnectionLossError)))) {
@@ -47,15 +62,25 @@ export async function connect(connectString: string, options: ConnectOptions = {
   return zk;
 }
 
-/** What `connect` gives. It emits "state" at each change of `state`. */
+/** What `connect` gives. It emits "state" at each change of `state`, with the cause if something was lost. */
 export class Client extends Operations implements AsyncDisposable {
   get state(): State {
     return this.link.state;
   }
 
+  /** Why the connection or the session was lost, while the state is "connecting" or "expired". */
+  get stateCause(): ZooKeeperError | undefined {
+    return this.link.cause;
+  }
+
+  /** A copy, as of now. */
+  get counters(): Counters {
+    return this.link.diagnostics.counters;
+  }
+
   /** 0 between an expiry and the next session. */
   get sessionId(): bigint {
-    return this.link.ticket?.id ?? 0n;
+    return this.link.id;
   }
 
   /** As the server granted it, in milliseconds. */
@@ -70,7 +95,7 @@ export class Client extends Operations implements AsyncDisposable {
 
   /** The `host:port` that the client is connected to. */
   get server(): string | undefined {
-    return this.link.connection && formatAddress(this.link.connection.server);
+    return this.link.server;
   }
 
   /** The names of that server's extensions. Apache ZooKeeper has none. */
@@ -120,20 +145,25 @@ export class Client extends Operations implements AsyncDisposable {
 
   /** Gives the path of the new node, which for a sequential one ends in its number. */
   create(path: string, data: Value = "", options: CreateOptions = {}): Promise<string> {
-    if (options.parents) return this.createWithParents(path, data, options);
-    return this.submitCreate(requests.create(this.chroot, path, data, options, this.link.settings.acl), options);
+    return this.checked("create", options, () => this.createNode(path, data, options));
+  }
+
+  /** Like `create`, with the value written as JSON. */
+  createJSON(path: string, value: unknown, options: CreateOptions = {}): Promise<string> {
+    return this.checked("createJSON", options, () => this.createNode(path, encodeJSON(value, path), options));
   }
 
   /** Makes the node and its parents, where they are missing. */
   ensurePath(path: string, options: CallOptions & { readonly container?: boolean } = {}): Promise<void> {
-    return ensurePath(this, path, options);
+    return this.checked("ensurePath", options, () => ensurePath(this, path, options));
   }
 
   /** The children, page by page. One that exists throughout is given exactly once. */
   listChildren(path: string, options: ListOptions & { data: true }): AsyncGenerator<Child & requests.NodeData>;
   listChildren(path: string, options?: ListOptions): AsyncGenerator<Child>;
   listChildren(path: string, options: ListOptions = {}): AsyncGenerator<Child> {
-    return listChildren(this, path, options);
+    checkOptions("listChildren", options);
+    return listChildren(this, path, copyOfOptions(options));
   }
 
   /**
@@ -143,17 +173,22 @@ export class Client extends Operations implements AsyncDisposable {
    *     for await (const change of zk.changes("/services", { after: savedZxid })) console.log(change);
    */
   changes(path: string, options: ChangesOptions = {}): ChangeFeed {
-    return new Feed(this, path, options);
+    checkOptions("changes", options);
+    return new Feed(this, path, copyOfOptions(options));
   }
 
   /** The node and all below it, each parent before its children. It is not a snapshot of one moment. */
   walk(path: string, options: WalkOptions = {}): AsyncGenerator<Znode> {
-    return walk(this, path, options);
+    checkOptions("walk", options);
+    return walk(this, path, copyOfOptions(options));
   }
 
   /** Deletes the node and all below it, and gives their number. `/` is only emptied. */
   deleteAll(path: string, options: DeleteAllOptions = {}): Promise<number> {
-    return deleteAll(this, path, options);
+    return this.checked("deleteAll", options, () => {
+      checkFunction("onProgress", options.onProgress ?? requests.nothing);
+      return deleteAll(this, path, options);
+    });
   }
 
   /**
@@ -162,7 +197,10 @@ export class Client extends Operations implements AsyncDisposable {
    *     await zk.update("/count", ({ data }) => String(Number(data) + 1));
    */
   update(path: string, change: Updater, options: CallOptions = {}): Promise<requests.NodeData> {
-    return update(this, path, change, options);
+    return this.checked("update", options, () => {
+      checkFunction("the change", change);
+      return update(this, path, change, options);
+    });
   }
 
   /** Replaces the list of servers. If the present one is not on it, the session moves. */
@@ -178,7 +216,8 @@ export class Client extends Operations implements AsyncDisposable {
     finished.signal.throwIfAborted();
     if (!ticket) throw new ConnectionLossError({}, "there is no session at the moment");
     await this.link.close(false);
-    return { ...ticket, lastZxid: this.lastZxid };
+    const handed = { ...ticket, lastZxid: this.lastZxid };
+    return Object.defineProperty(handed, inspect.custom, { value: () => ({ ...handed, password: "[hidden]" }) });
   }
 
   /** Ends the session, after the calls already sent. It never rejects. */
@@ -190,9 +229,25 @@ export class Client extends Operations implements AsyncDisposable {
     return this.close();
   }
 
-  private async createWithParents(path: string, data: Value, { parents, ...options }: CreateOptions): Promise<string> {
+  /** @internal */
+  [inspect.custom](): string {
+    const { state, server, sessionTimeout } = this;
+    return `Client ${inspect({ state, server, sessionId: this.sessionId, sessionTimeout })}`;
+  }
+
+  private createNode(path: string, data: Value, options: CreateOptions): Promise<string> {
+    if (options.parents) return this.createWithParents(path, copyOfValue(data), options);
+    return this.submitCreate(requests.create(this.chroot, path, data, options, this.link.settings.acl), options);
+  }
+
+  private async createWithParents(
+    path: string,
+    data: Value,
+    { parents, acl, ...rest }: CreateOptions,
+  ): Promise<string> {
+    const options = { ...rest, acl: acl && copyOfAcl(acl) };
     for (;;) {
-      const created = await this.create(path, data, options).catch(ignore(NoNodeError));
+      const created = await this.createNode(path, data, options).catch(ignore(NoNodeError));
       if (created !== undefined) return created;
       await this.ensurePath(parentPath(path), { signal: options.signal, container: parents === "container" });
     }

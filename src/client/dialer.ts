@@ -7,6 +7,7 @@ import type { Address } from "../protocol/membership.ts";
 import { formatAddress } from "../protocol/membership-text.ts";
 import { onAbort } from "./abort.ts";
 import { Connection } from "./connection.ts";
+import type { Diagnostics } from "./diagnostics.ts";
 import { AuthFailedError, AuthRequiredError, messageOf, ZooKeeperError } from "./errors.ts";
 import type { Credentials, SessionTicket, Settings } from "./options.ts";
 import * as requests from "./requests.ts";
@@ -50,6 +51,7 @@ export class Dialer {
   constructor(
     servers: readonly Address[],
     private readonly settings: Settings,
+    private readonly diagnostics: Pick<Diagnostics, "attemptFailed">,
   ) {
     this.setServers(servers);
     this.logins = [...(settings.auth ?? [])];
@@ -76,6 +78,7 @@ export class Dialer {
       this.servers = [...this.servers.slice(1), server];
       const found = await this.tryServer(server, hello, signal);
       if (!found) continue;
+      this.failures.delete(formatAddress(server));
       if (found !== "expired") this.timeout = found.timeout;
       this.grantedAt = performance.now();
       return found;
@@ -98,8 +101,10 @@ export class Dialer {
     const fail = (error: unknown): undefined => {
       signal.throwIfAborted();
       const isRefusal = error instanceof AuthFailedError || error instanceof AuthRequiredError;
+      const reason = messageOf(error);
+      this.diagnostics.attemptFailed(name, reason, reason === this.failures.get(name));
       if (isRefusal && this.grantedAt === -Infinity) throw error;
-      this.failures.set(name, messageOf(error));
+      this.failures.set(name, reason);
       return undefined;
     };
     if (!this.failures.has(name)) this.failures.set(name, "no answer yet");

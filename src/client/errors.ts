@@ -69,6 +69,8 @@ export class ClosedError extends withCode(Code.SessionExpired, "the client is cl
 /** The signal's reason is the `cause`. */
 export class AbortError extends withCode(Code.OperationTimeout, "the call was aborted") {}
 export class RequestTooLargeError extends withCode(Code.BadArguments, "the request is too large") {}
+/** A node's value is not the text or the JSON that was asked for. */
+export class BadValueError extends withCode(Code.MarshallingError, "the value cannot be decoded") {}
 
 /** No server has the changes that a feed asked for any more. */
 export class HistoryLostError extends ZooKeeperError {
@@ -81,6 +83,53 @@ export class HistoryLostError extends ZooKeeperError {
     super(Code.BadArguments, message, { path });
   }
 }
+
+/**
+ * Gives each class the name of its key, which a minifier leaves alone. It also makes `instanceof` accept the errors of
+ * another copy of this package, such as the CommonJS one beside the ES modules.
+ */
+export function registerErrors(classes: Record<string, new (...args: never[]) => Error>): void {
+  for (const [name, Class] of Object.entries(classes)) {
+    const brand = Symbol.for(`zabra.${name}`);
+    Object.defineProperty(Class, "name", { value: name });
+    Object.defineProperties(Class.prototype, {
+      name: { value: name, writable: true, configurable: true },
+      [brand]: { value: true },
+    });
+    Object.defineProperty(Class, Symbol.hasInstance, {
+      value(this: unknown, value: unknown): boolean {
+        // A program's own subclass inherits this method, and has no brand.
+        return this === Class ? brand in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+      },
+    });
+  }
+}
+
+registerErrors({
+  ZooKeeperError,
+  NoNodeError,
+  NodeExistsError,
+  NotEmptyError,
+  BadVersionError,
+  NoAuthError,
+  InvalidACLError,
+  AuthFailedError,
+  AuthRequiredError,
+  BadArgumentsError,
+  NoChildrenForEphemeralsError,
+  NoWatcherError,
+  NotReadOnlyError,
+  QuotaExceededError,
+  UnimplementedError,
+  SessionExpiredError,
+  ConnectionLossError,
+  ConnectError,
+  ClosedError,
+  AbortError,
+  RequestTooLargeError,
+  BadValueError,
+  HistoryLostError,
+});
 
 const CLASSES = new Map<number, ErrorClass>([
   [Code.NoNode, NoNodeError],

@@ -2,10 +2,12 @@ import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
 import { type Acl, STAT_BYTES, type Stat } from "../protocol/records.ts";
 import type { Chroot } from "./address.ts";
+import { checkArray, NODE_KIND } from "./arguments.ts";
 import type { Request } from "./call.ts";
 import { BadArgumentsError, errorOf, type ZooKeeperError } from "./errors.ts";
 import type { Value } from "./options.ts";
 import * as requests from "./requests.ts";
+import { warnOfUnknownOptions } from "./warnings.ts";
 
 export type Operation =
   | ({ readonly op: "create"; readonly path: string; readonly data?: Value } & requests.NodeKind)
@@ -30,6 +32,24 @@ interface ResultByOp {
 export type Results<Parts extends readonly (Operation | ReadOperation)[]> = {
   -readonly [Index in keyof Parts]: ResultByOp[Parts[Index]["op"]];
 };
+
+const FIELDS_BY_OP = new Map([
+  ["create", ["op", "path", "data", ...NODE_KIND]],
+  ["setData", ["op", "path", "data", "version"]],
+  ["delete", ["op", "path", "version"]],
+  ["check", ["op", "path", "version"]],
+  ["getData", ["op", "path"]],
+  ["getChildren", ["op", "path"]],
+]);
+
+function checkParts<Part extends Operation | ReadOperation>(parts: readonly Part[]): readonly Part[] {
+  for (const part of checkArray("the parts", parts)) {
+    if (!part) throw new BadArgumentsError({}, "each part must be an object, such as { op, path }");
+    const known = FIELDS_BY_OP.get(part.op);
+    if (known) warnOfUnknownOptions(`A "${part.op}" part`, part, known);
+  }
+  return parts;
+}
 
 function writePart(chroot: Chroot, part: Operation, defaultAcl: readonly Acl[]): Request<unknown> {
   switch (part.op) {
@@ -80,7 +100,7 @@ function combine<T>(
 export function multi<T>(chroot: Chroot, parts: readonly Operation[], defaultAcl: readonly Acl[]): Request<T> {
   return combine(
     Op.multi,
-    () => parts.map((part) => writePart(chroot, part, defaultAcl)),
+    () => checkParts(parts).map((part) => writePart(chroot, part, defaultAcl)),
     (code, path, index) => {
       // The parts before the culprit carry Ok.
       if (code !== Code.Ok) throw errorOf(code, path, index);
@@ -89,5 +109,5 @@ export function multi<T>(chroot: Chroot, parts: readonly Operation[], defaultAcl
 }
 
 export function multiRead<T>(chroot: Chroot, parts: readonly ReadOperation[]): Request<T> {
-  return combine(Op.multiRead, () => parts.map((part) => readPart(chroot, part)), errorOf);
+  return combine(Op.multiRead, () => checkParts(parts).map((part) => readPart(chroot, part)), errorOf);
 }

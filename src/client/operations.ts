@@ -3,13 +3,14 @@ import { Code, Op } from "../protocol/codes.ts";
 import { type Acl, type Identity, readStat, type Stat } from "../protocol/records.ts";
 import { throwIfAborted } from "./abort.ts";
 import { Chroot } from "./address.ts";
+import { type CallName, checkOptions } from "./arguments.ts";
 import type { Request } from "./call.ts";
-import { NoWatcherError } from "./errors.ts";
+import { NoWatcherError, type ZooKeeperError } from "./errors.ts";
 import { multi, multiRead, type Operation, type ReadOperation, type Results } from "./multi.ts";
 import {
   type CallOptions,
   checkInteger,
-  checkOptions,
+  copyOfLogin,
   isLinearizable,
   type ReadOptions,
   type State,
@@ -18,6 +19,7 @@ import {
 } from "./options.ts";
 import * as requests from "./requests.ts";
 import type { Session } from "./session.ts";
+import { decodeJSON, decodeText, encodeJSON, type NodeJSON, type NodeText } from "./values.ts";
 import type { WatchType } from "./watch-table.ts";
 import {
   callbackSink,
@@ -47,7 +49,7 @@ const NO_CHROOT = new Chroot("");
 const CONFIG_PATH = "/zookeeper/config";
 
 /** The operations of the protocol. Each is one request, and they settle in the order made. */
-export class Operations extends EventEmitter<{ state: [State] }> {
+export class Operations extends EventEmitter<{ state: [state: State, cause?: ZooKeeperError] }> {
   /** @internal */
   readonly link: Session;
   /** @internal */
@@ -68,71 +70,103 @@ export class Operations extends EventEmitter<{ state: [State] }> {
     data: Value = "",
     options: requests.NodeKind & CallOptions = {},
   ): Promise<{ path: string; stat: Stat }> {
-    const request = requests.create(this.chroot, path, data, options, this.link.settings.acl, Op.create2);
-    const { op, write } = request;
-    return this.submitCreate(
-      { op, path, write, read: (reader) => ({ path: request.read(reader), stat: readStat(reader) }) },
-      options,
-    );
+    return this.checked("create2", options, () => {
+      const request = requests.create(this.chroot, path, data, options, this.link.settings.acl, Op.create2);
+      const { op, write } = request;
+      return this.submitCreate(
+        { op, path, write, read: (reader) => ({ path: request.read(reader), stat: readStat(reader) }) },
+        options,
+      );
+    });
   }
 
   delete(path: string, options: VersionOptions = {}): Promise<void> {
-    return this.write(requests.versioned(Op.delete, this.chroot, path, options.version), options);
+    return this.checked("delete", options, () =>
+      this.write(requests.versioned(Op.delete, this.chroot, path, options.version), options),
+    );
   }
 
   setData(path: string, data: Value, options: VersionOptions = {}): Promise<Stat> {
-    return this.write(requests.setData(this.chroot, path, data, options.version), options);
+    return this.checked("setData", options, () =>
+      this.write(requests.setData(this.chroot, path, data, options.version), options),
+    );
   }
 
   /** Null if there is no such node. A watch then waits for its creation. */
   exists(path: string, options: WatchedReadOptions = {}): Promise<Stat | null> {
-    return this.watchedRead(requests.exists(this.chroot, path), "data", options);
+    return this.checked("exists", options, () => this.watchedRead(requests.exists(this.chroot, path), "data", options));
   }
 
   getData(path: string, options: WatchedReadOptions = {}): Promise<requests.NodeData> {
-    return this.watchedRead(requests.unwatched(Op.getData, this.chroot, path, requests.readNodeData), "data", options);
+    return this.checked("getData", options, () =>
+      this.watchedRead(requests.unwatched(Op.getData, this.chroot, path, requests.readNodeData), "data", options),
+    );
+  }
+
+  /** The value as text. One that is not UTF-8 is a `BadValueError`, and its watch is set all the same. */
+  getText(path: string, options: WatchedReadOptions = {}): Promise<NodeText> {
+    return this.checked("getText", options, () => this.decodedRead(path, decodeText, options));
+  }
+
+  /** The value, parsed. One that is not JSON is a `BadValueError`, and its watch is set all the same. `T` is not checked. */
+  getJSON<T = unknown>(path: string, options: WatchedReadOptions = {}): Promise<NodeJSON<T>> {
+    return this.checked("getJSON", options, () => this.decodedRead(path, decodeJSON<T>, options));
+  }
+
+  setJSON(path: string, value: unknown, options: VersionOptions = {}): Promise<Stat> {
+    return this.checked("setJSON", options, () =>
+      this.write(requests.setData(this.chroot, path, encodeJSON(value, path), options.version), options),
+    );
   }
 
   /** The children's names, in no order. */
   getChildren(path: string, options: WatchedReadOptions = {}): Promise<string[]> {
-    return this.watchedRead(
-      requests.unwatched(Op.getChildren, this.chroot, path, requests.readNames),
-      "children",
-      options,
+    return this.checked("getChildren", options, () =>
+      this.watchedRead(requests.unwatched(Op.getChildren, this.chroot, path, requests.readNames), "children", options),
     );
   }
 
   /** Like `getChildren`, and also gives the parent's Stat. */
   getChildren2(path: string, options: WatchedReadOptions = {}): Promise<{ children: string[]; stat: Stat }> {
-    const request = requests.unwatched(Op.getChildren2, this.chroot, path, requests.readNamesAndStat);
-    return this.watchedRead(request, "children", options);
+    return this.checked("getChildren2", options, () => {
+      const request = requests.unwatched(Op.getChildren2, this.chroot, path, requests.readNamesAndStat);
+      return this.watchedRead(request, "children", options);
+    });
   }
 
   /** Counts all descendants. */
   getAllChildrenNumber(path: string, options: ReadOptions = {}): Promise<number> {
-    return this.read(
-      requests.ofPath(Op.getAllChildrenNumber, this.chroot, path, (reader) => reader.int()),
-      options,
+    return this.checked("getAllChildrenNumber", options, () =>
+      this.read(
+        requests.ofPath(Op.getAllChildrenNumber, this.chroot, path, (reader) => reader.int()),
+        options,
+      ),
     );
   }
 
   /** This session's ephemeral nodes whose paths start with `prefix`. */
   getEphemerals(prefix = "/", options: ReadOptions = {}): Promise<string[]> {
-    return this.read(requests.getEphemerals(this.chroot, prefix), options);
+    return this.checked("getEphemerals", options, () =>
+      this.read(requests.getEphemerals(this.chroot, prefix), options),
+    );
   }
 
   getACL(path: string, options: ReadOptions = {}): Promise<{ acl: Acl[]; stat: Stat }> {
-    return this.read(requests.getACL(this.chroot, path), options);
+    return this.checked("getACL", options, () => this.read(requests.getACL(this.chroot, path), options));
   }
 
   /** `version` is compared with the Stat's `aversion`. */
   setACL(path: string, acl: readonly Acl[], options: VersionOptions = {}): Promise<Stat> {
-    return this.write(requests.setACL(this.chroot, path, acl, options.version), options);
+    return this.checked("setACL", options, () =>
+      this.write(requests.setACL(this.chroot, path, acl, options.version), options),
+    );
   }
 
   /** Lets the connected server catch up with its leader. */
   sync(path = "/", options: CallOptions = {}): Promise<void> {
-    return this.link.submit(requests.ofPath(Op.sync, this.chroot, path, requests.nothing), options.signal);
+    return this.checked("sync", options, () =>
+      this.link.submit(requests.ofPath(Op.sync, this.chroot, path, requests.nothing), options.signal),
+    );
   }
 
   /**
@@ -141,7 +175,9 @@ export class Operations extends EventEmitter<{ state: [State] }> {
    *     const [, job] = await zk.multi([{ op: "check", path: "/a", version: 3 }, { op: "create", path: "/job" }]);
    */
   multi<const Parts extends readonly Operation[]>(parts: Parts, options: CallOptions = {}): Promise<Results<Parts>> {
-    return this.submitCreate(multi(this.chroot, parts, this.link.settings.acl), options);
+    return this.checked("multi", options, () =>
+      this.submitCreate(multi(this.chroot, parts, this.link.settings.acl), options),
+    );
   }
 
   /** Reads several nodes in one request. A part that fails has its error in place of a result. */
@@ -149,29 +185,33 @@ export class Operations extends EventEmitter<{ state: [State] }> {
     parts: Parts,
     options: ReadOptions = {},
   ): Promise<Results<Parts>> {
-    return this.read(multiRead(this.chroot, parts), options);
+    return this.checked("multiRead", options, () => this.read(multiRead(this.chroot, parts), options));
   }
 
   /** The ensemble's membership, whatever the chroot. */
   getConfig(options: WatchedReadOptions = {}): Promise<requests.NodeData> {
-    const request = requests.unwatched(Op.getData, NO_CHROOT, CONFIG_PATH, requests.readNodeData);
-    return this.watchedRead(request, "data", options, NO_CHROOT);
+    return this.checked("getConfig", options, () => {
+      const request = requests.unwatched(Op.getData, NO_CHROOT, CONFIG_PATH, requests.readNodeData);
+      return this.watchedRead(request, "data", options, NO_CHROOT);
+    });
   }
 
   /** Changes the membership, and gives the new one. */
   reconfig(change: requests.Reconfiguration, options: CallOptions = {}): Promise<requests.NodeData> {
-    return this.link.submit(requests.reconfig(change), options.signal);
+    return this.checked("reconfig", options, () => this.link.submit(requests.reconfig(change), options.signal));
   }
 
   /** Logs in, now and after each reconnect. */
   addAuth(scheme: string, credentials: string | Uint8Array, options: CallOptions = {}): Promise<void> {
-    const login = { scheme, credentials };
-    const remember = (): void => void this.link.dialer.logins.push(login);
-    return this.link.submit({ ...requests.addAuth(login), read: remember }, options.signal);
+    return this.checked("addAuth", options, () => {
+      const login = copyOfLogin({ scheme, credentials });
+      const remember = (): void => void this.link.dialer.logins.push(login);
+      return this.link.submit({ ...requests.addAuth(login), read: remember }, options.signal);
+    });
   }
 
   whoAmI(options: CallOptions = {}): Promise<Identity[]> {
-    return this.link.submit(requests.whoAmI, options.signal);
+    return this.checked("whoAmI", options, () => this.link.submit(requests.whoAmI, options.signal));
   }
 
   /** Calls `listener` at every change to the node and its list of children or, if `recursive`, to its subtree. */
@@ -180,13 +220,15 @@ export class Operations extends EventEmitter<{ state: [State] }> {
     listener: WatchListener,
     options: CallOptions & { readonly recursive?: boolean } = {},
   ): Promise<Watch> {
-    const subscription = this.subscribe(
-      path,
-      options.recursive ? "recursive" : "persistent",
-      callbackSink(listener),
-      options,
-    );
-    return this.setLasting(subscription, path, subscription.handle, options);
+    return this.checked("addWatch", options, () => {
+      const subscription = this.subscribe(
+        path,
+        options.recursive ? "recursive" : "persistent",
+        callbackSink(listener),
+        options,
+      );
+      return this.setLasting(subscription, path, subscription.handle, options);
+    });
   }
 
   /**
@@ -195,6 +237,7 @@ export class Operations extends EventEmitter<{ state: [State] }> {
    *     for await (const event of await zk.watch("/config", { type: "recursive" })) console.log(event);
    */
   async watch(path: string, options: WatchOptions = {}): Promise<WatchStream> {
+    checkOptions("watch", options);
     const { type = "persistent", maxBuffered = 10_000 } = options;
     checkWatchType(type);
     const queue = new EventQueue(path, checkInteger("maxBuffered", maxBuffered, 1));
@@ -212,11 +255,14 @@ export class Operations extends EventEmitter<{ state: [State] }> {
 
   /** Whether this client has a watch of that type on the path. */
   checkWatches(path: string, type: WatchType | "any" = "any", options: CallOptions = {}): Promise<boolean> {
-    return this.link.submit(checkWatches(this.link.watches, this.chroot, path, type), options.signal);
+    return this.checked("checkWatches", options, () =>
+      this.link.submit(checkWatches(this.link.watches, this.chroot, path, type), options.signal),
+    );
   }
 
   /** Removes this client's watches of that type from the path. */
   async removeWatches(path: string, type: WatchType | "any" = "any", options: CallOptions = {}): Promise<void> {
+    checkOptions("removeWatches", options);
     throwIfAborted(options.signal, path);
     checkWatchType(type);
     const watchers = this.link.watches.find(this.chroot.toServer(path), type);
@@ -224,10 +270,20 @@ export class Operations extends EventEmitter<{ state: [State] }> {
     await Promise.all(watchers.map((watcher) => this.link.watches.remove(watcher)));
   }
 
+  /** A bad argument rejects the call, and throws nothing. The promise is the call's own. @internal */
+  protected checked<T>(name: CallName, options: CallOptions, call: () => Promise<T>): Promise<T> {
+    try {
+      checkOptions(name, options);
+      return call();
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
   /** @internal */
   read<T>(request: Request<T>, options: ReadOptions): Promise<T> {
     try {
-      const { signal, consistency = this.link.settings.consistency } = checkOptions(options);
+      const { signal, consistency = this.link.settings.consistency } = options;
       return this.link.submit(request, signal, isLinearizable(consistency));
     } catch (error) {
       return Promise.reject(error);
@@ -249,11 +305,7 @@ export class Operations extends EventEmitter<{ state: [State] }> {
   }
 
   private write<T>(request: Request<T>, options: CallOptions): Promise<T> {
-    try {
-      return this.link.submit(request, checkOptions(options).signal);
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return this.link.submit(request, options.signal);
   }
 
   private watchedRead<T>(
@@ -262,9 +314,22 @@ export class Operations extends EventEmitter<{ state: [State] }> {
     options: WatchedReadOptions,
     chroot = this.chroot,
   ): Promise<T> {
-    if (!options.watch) return this.read(request, options);
-    const subscription = this.subscribe(request.path ?? "", type, callbackSink(options.watch), options, chroot);
-    return this.read(subscription.during(request), options);
+    return this.read(this.watched(request, type, options, chroot), options);
+  }
+
+  private decodedRead<T>(
+    path: string,
+    decode: (node: requests.NodeData, path: string) => T,
+    options: WatchedReadOptions,
+  ): Promise<T> {
+    const plain = requests.unwatched(Op.getData, this.chroot, path, requests.readNodeData);
+    const request = this.watched(plain, "data", options, this.chroot);
+    return this.read({ ...request, read: (reader) => decode(request.read(reader), path), refused: undefined }, options);
+  }
+
+  private watched<T>(request: Request<T>, type: WatchType, options: WatchedReadOptions, chroot: Chroot): Request<T> {
+    if (!options.watch) return request;
+    return this.subscribe(request.path ?? "", type, callbackSink(options.watch), options, chroot).during(request);
   }
 
   private subscribe(

@@ -1,8 +1,19 @@
 import type { ConnectionOptions } from "node:tls";
+import { isUint8Array } from "node:util/types";
 import type { SaslOptions } from "../auth/sasl-client.ts";
 import { DEFAULT_MAX_REQUEST_BYTES } from "../protocol/codes.ts";
 import { type Acl, OPEN_ACL } from "../protocol/records.ts";
-import { BadArgumentsError } from "./errors.ts";
+import {
+  checkArray,
+  checkSignal,
+  copyOfAcl,
+  copyOfOptions,
+  copyOfValue,
+  describe,
+  kindOf,
+  refuse,
+} from "./arguments.ts";
+import { warnOfUnknownOptions, warnOnce } from "./warnings.ts";
 
 export type State = "connecting" | "connected" | "read-only" | "expired" | "closed";
 
@@ -39,6 +50,13 @@ export interface VersionOptions extends CallOptions {
   readonly version?: number;
 }
 
+/** `console`, pino and winston all fit. */
+export interface ClientLog {
+  debug(message: string): void;
+  info(message: string): void;
+  warn(message: string): void;
+}
+
 /** Times are in milliseconds. */
 export interface ConnectOptions extends CallOptions {
   /** What to ask for; the server may grant another. Default 30,000. */
@@ -63,30 +81,81 @@ export interface ConnectOptions extends CallOptions {
   readonly consistency?: Consistency;
   /** The servers' `jute.maxbuffer`. Default 1,048,575. */
   readonly maxRequestBytes?: number;
+  /** Is told of connections, failed attempts and expiries. By default nothing is logged. */
+  readonly log?: ClientLog;
 }
 
 type Defaulted = "sessionTimeout" | "connectTimeout" | "acl" | "consistency" | "maxRequestBytes";
-export type Settings = ConnectOptions & Required<Pick<ConnectOptions, Defaulted>>;
+export type Settings = ConnectOptions &
+  Required<Pick<ConnectOptions, Defaulted>> & {
+    /** Only a server's word ends the session, however long none is heard. */
+    readonly neverSelfExpire?: boolean;
+  };
+
+export const CONNECT_OPTIONS: readonly (keyof ConnectOptions)[] = [
+  "sessionTimeout",
+  "connectTimeout",
+  "waitTimeout",
+  "renewSession",
+  "session",
+  "readOnly",
+  "auth",
+  "sasl",
+  "tls",
+  "acl",
+  "consistency",
+  "maxRequestBytes",
+  "log",
+  "signal",
+];
+const SASL_OPTIONS = {
+  "DIGEST-MD5": ["mechanism", "user", "password"],
+  GSSAPI: ["mechanism", "principal", "keytab", "ticketCache", "serverPrincipal"],
+};
 
 export const MAX_INT = 2 ** 31 - 1;
 
 export function checkInteger(name: string, value: number, min: number, max = MAX_INT): number {
   if (Number.isInteger(value) && value >= min && value <= max) return value;
-  throw new BadArgumentsError({}, `${name} must be a whole number from ${min} to ${max}, not ${String(value)}`);
-}
-
-/** Other clients take a version, an ACL or a watcher in this place. To ignore one would be to do something else. */
-export function checkOptions<Options>(options: Options): Options {
-  if (typeof options === "object" && !Array.isArray(options)) return options;
-  throw new BadArgumentsError({}, "options go in an object, such as { version: 3 }, { acl } or { watch }");
+  return refuse(`${name} must be a whole number from ${min} to ${max}, not ${describe(value)}`);
 }
 
 export function isLinearizable(consistency: Consistency): boolean {
   if (consistency === "local" || consistency === "linearizable") return consistency === "linearizable";
-  throw new BadArgumentsError({}, `consistency must be "local" or "linearizable", not ${JSON.stringify(consistency)}`);
+  return refuse(`consistency must be "local" or "linearizable", not ${describe(consistency)}`);
 }
 
+export function copyOfLogin(login: Credentials): Credentials {
+  const { scheme, credentials } = login ?? {};
+  if (typeof scheme !== "string") refuse(`a login's scheme must be a string, such as "digest", not ${kindOf(scheme)}`);
+  if (typeof credentials !== "string" && credentials !== null && !isUint8Array(credentials)) {
+    refuse(`a login's credentials must be a string or bytes, not ${kindOf(credentials)}`);
+  }
+  return { scheme, credentials: copyOfValue(credentials) };
+}
+
+function copyOfTicket({ id, password, lastZxid }: SessionTicket): SessionTicket {
+  if (typeof id !== "bigint" || typeof (lastZxid ?? 0n) !== "bigint") {
+    refuse("session must be what detach() gave: its id and lastZxid are bigints");
+  }
+  return { id, password: copyOfValue(password), lastZxid };
+}
+
+function copyOfSasl(sasl: SaslOptions): SaslOptions {
+  const known = SASL_OPTIONS[sasl.mechanism];
+  if (known) warnOfUnknownOptions("sasl", sasl, known);
+  return copyOfOptions(sasl);
+}
+
+function usableLog(log: ClientLog): ClientLog | undefined {
+  if ([log.debug, log.info, log.warn].every((method) => typeof method === "function")) return log;
+  warnOnce("ZABRA_UNKNOWN_OPTION", 'connect ignores "log", which needs the methods debug, info and warn.');
+  return undefined;
+}
+
+/** Every reconnect reads the settings again, so they share no list or buffer with the caller. */
 export function settingsOf(options: ConnectOptions): Settings {
+  if (options === null) refuse("options go in an object, such as { sessionTimeout: 10000 }");
   const {
     sessionTimeout = 30_000,
     connectTimeout = 10_000,
@@ -94,11 +163,29 @@ export function settingsOf(options: ConnectOptions): Settings {
     consistency = "local",
     maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES,
     waitTimeout = 0,
+    auth,
+    session,
+    sasl,
+    tls,
+    log,
   } = options;
   checkInteger("sessionTimeout", sessionTimeout, 1, MAX_INT >> 1);
   if (connectTimeout !== Infinity) checkInteger("connectTimeout", connectTimeout, 1);
   if (waitTimeout !== Infinity) checkInteger("waitTimeout", waitTimeout, 0);
   checkInteger("maxRequestBytes", maxRequestBytes, 1);
   isLinearizable(consistency);
-  return { ...options, sessionTimeout, connectTimeout, acl, consistency, maxRequestBytes };
+  checkSignal(options.signal);
+  return {
+    ...options,
+    sessionTimeout,
+    connectTimeout,
+    consistency,
+    maxRequestBytes,
+    acl: acl && copyOfAcl(acl),
+    auth: auth && Array.from(Symbol.iterator in Object(auth) ? auth : checkArray("auth", auth), copyOfLogin),
+    session: session && copyOfTicket(session),
+    sasl: sasl && copyOfSasl(sasl),
+    tls: tls && typeof tls === "object" ? { ...tls } : tls,
+    log: log && usableLog(log),
+  };
 }

@@ -1,12 +1,15 @@
 /** The wire form of each request. Paths are checked in `write`, so that a bad one rejects its call and throws nothing. */
+import { isUint8Array } from "node:util/types";
 import { ANY_VERSION, Code, CreateFlag, MAX_TTL_MS, Op, Xid } from "../protocol/codes.ts";
 import { DISCOVERY_PATH } from "../protocol/extensions.ts";
 import type { Reader, Writer } from "../protocol/jute.ts";
 import { type Acl, type Identity, readAcl, readIdentity, readStat, type Stat, writeAcl } from "../protocol/records.ts";
 import type { Chroot } from "./address.ts";
+import { checkAcl, checkArray, describe, refuse } from "./arguments.ts";
 import type { Request } from "./call.ts";
 import { BadArgumentsError, errorOf } from "./errors.ts";
 import { type Credentials, checkInteger, type Value } from "./options.ts";
+import { warnOfUnknownOptions } from "./warnings.ts";
 
 /** The xid and the opcode. */
 export const HEADER_BYTES = 8;
@@ -58,7 +61,7 @@ export const readNamesAndStat = (reader: Reader): { children: string[]; stat: St
 
 function writeValue(writer: Writer, value: Value): Writer {
   if (typeof value === "string") return writer.string(value);
-  if (value === null || value instanceof Uint8Array) return writer.buffer(value);
+  if (value === null || isUint8Array(value)) return writer.buffer(value);
   throw new BadArgumentsError({}, `a value must be a string or bytes, not ${typeof value}`);
 }
 
@@ -94,7 +97,7 @@ export function create(
     path,
     write(writer) {
       writeValue(writer.string(chroot.toServer(path, kind.sequential)), data);
-      writeAcl(writer, kind.acl ?? defaultAcl).int(flagOf(path, kind));
+      writeAcl(writer, kind.acl ? checkAcl(kind.acl) : defaultAcl).int(flagOf(path, kind));
       if (kind.ttl !== undefined) writer.safeLong(checkInteger("ttl", kind.ttl, 1, MAX_TTL_MS));
     },
     read: (reader) => chroot.toClient(readName(reader)),
@@ -119,7 +122,7 @@ export function setACL(chroot: Chroot, path: string, acl: readonly Acl[], versio
   return {
     op: Op.setACL,
     path,
-    write: (writer) => writeVersion(writeAcl(writer.string(chroot.toServer(path)), acl), version),
+    write: (writer) => writeVersion(writeAcl(writer.string(chroot.toServer(path)), checkAcl(acl)), version),
     read: readStat,
   };
 }
@@ -160,11 +163,17 @@ export function getEphemerals(chroot: Chroot, prefix: string): Request<string[]>
   };
 }
 
-export function reconfig({ joining, leaving, members, fromConfig = -1n }: Reconfiguration): Request<NodeData> {
+export function reconfig(change: Reconfiguration): Request<NodeData> {
+  if (typeof change !== "object" || !change) refuse("reconfig takes an object, such as { leaving: [3] }");
+  warnOfUnknownOptions("reconfig", change, ["joining", "leaving", "members", "fromConfig"]);
+  const { joining, leaving, members, fromConfig = -1n } = change;
   return {
     op: Op.reconfig,
     write(writer) {
-      for (const list of [joining, leaving, members]) writer.string(list?.join(",") || null);
+      for (const [name, list] of Object.entries({ joining, leaving, members })) {
+        writer.string(checkArray(name, list ?? []).join(",") || null);
+      }
+      if (typeof fromConfig === "number") refuse(`fromConfig must be a bigint, not ${describe(fromConfig)}`);
       writer.long(fromConfig);
     },
     read: readNodeData,

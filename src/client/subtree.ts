@@ -1,4 +1,5 @@
 import { childPath, parentPath } from "../protocol/paths.ts";
+import { copyOfValue } from "./arguments.ts";
 import type { Client } from "./client.ts";
 import { BadVersionError, ignore, NoAuthError, NodeExistsError, NoNodeError, NotEmptyError } from "./errors.ts";
 import { skipUnreadable, type WalkOptions } from "./listing.ts";
@@ -101,7 +102,7 @@ export async function deleteAll(zk: Client, root: string, { signal, onProgress }
 export async function update(zk: Client, path: string, change: Updater, { signal }: CallOptions): Promise<NodeData> {
   for (;;) {
     const current = await zk.getData(path, { signal, consistency: "local" });
-    const value = await change(current);
+    const value = copyOfValue(await change(current));
     const stat = await zk
       .setData(path, value, { signal, version: current.stat.version })
       .catch(ignore(BadVersionError));

@@ -30,6 +30,9 @@ export interface Watcher {
   readonly chroot: Chroot;
   /** Set by the reply to the request that asked for it. Earlier events are not its business. */
   armed?: List;
+  /** The function or the queue that is told. It is told of each event once, however many watchers it has. */
+  readonly recipient: object;
+  readonly signal: AbortSignal | undefined;
   notify(event: WatchEvent): void;
   /** It has left the table. */
   ended(error?: Error): void;
@@ -44,6 +47,9 @@ interface Entry {
   readonly watchers: Set<Watcher>;
   persistent: boolean;
   recursive: boolean;
+  /** Each recipient's latest one-shot watcher of that type. */
+  data?: Map<object, Watcher>;
+  children?: Map<object, Watcher>;
 }
 
 const isLasting = (type: WatchType): type is "persistent" | "recursive" =>
@@ -69,6 +75,18 @@ export class WatchTable {
     if (isLasting(watcher.type)) entry[watcher.type] = true;
   }
 
+  /** A one-shot watcher takes the place of its twin, so that polling with one function holds no more and more memory. */
+  arm(watcher: Watcher, list: List): void {
+    watcher.armed = list;
+    const { type, recipient } = watcher;
+    const entry = this.entries.get(watcher.serverPath);
+    if (isLasting(type) || !entry?.watchers.has(watcher)) return;
+    entry[type] ??= new Map();
+    const twin = entry[type].get(recipient);
+    entry[type].set(recipient, watcher);
+    if (twin && twin.signal === watcher.signal) void this.remove(twin);
+  }
+
   /** Whether a lasting watch on the server already brings the events that a watcher of this type needs. */
   covers(serverPath: string, type: WatchType): boolean {
     const entry = this.entries.get(serverPath);
@@ -83,9 +101,10 @@ export class WatchTable {
 
   /** Settles once the server has dropped what nobody needs any more. `spent` means that it has done so by itself. */
   async remove(watcher: Watcher, spent = false): Promise<void> {
-    const { serverPath } = watcher;
+    const { serverPath, type, recipient } = watcher;
     const entry = this.entries.get(serverPath);
     if (!entry?.watchers.delete(watcher)) return;
+    if (!isLasting(type) && entry[type]?.get(recipient) === watcher) entry[type].delete(recipient);
     watcher.ended();
     if (entry.watchers.size > 0) return;
     this.entries.delete(serverPath);
@@ -98,12 +117,14 @@ export class WatchTable {
   dispatch(code: number, serverPath: string, zxid: bigint): void {
     const type = EVENT_NAMES.get(code);
     if (!type) return;
+    const told = new Set<object>();
     for (let at = serverPath; ; at = parentPath(at)) {
       for (const watcher of this.entries.get(at)?.watchers ?? []) {
         if (!watcher.armed || !concerns(watcher.type, type)) continue;
         if (at !== serverPath && watcher.type !== "recursive") continue;
         const path = watcher.chroot.toClient(serverPath);
-        watcher.notify(zxid > 0n ? { type, path, zxid } : { type, path });
+        if (!told.has(watcher.recipient)) watcher.notify(zxid > 0n ? { type, path, zxid } : { type, path });
+        told.add(watcher.recipient);
         if (!isLasting(watcher.type)) void this.remove(watcher, true);
       }
       if (at === "/") return;
@@ -124,7 +145,8 @@ export class WatchTable {
     };
     for (const [path, entry] of this.entries) {
       const armed = [...entry.watchers].filter((watcher) => watcher.armed);
-      for (const watcher of armed) if (isLasting(watcher.type)) lasting.push(watcher);
+      const byRecipient = new Map(armed.filter(({ type }) => isLasting(type)).map((one) => [one.recipient, one]));
+      for (const watcher of byRecipient.values()) lasting.push(watcher);
       for (const list of LISTS) {
         const isNeeded =
           list === "persistent" || list === "recursive" ? entry[list] : armed.some((w) => w.armed === list);

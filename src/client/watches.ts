@@ -2,9 +2,11 @@ import { AddWatchMode, Code, Op, WatcherType } from "../protocol/codes.ts";
 import { Queue } from "../protocol/queue.ts";
 import { onAbort } from "./abort.ts";
 import type { Chroot } from "./address.ts";
+import { checkFunction } from "./arguments.ts";
 import type { Request } from "./call.ts";
 import { AbortError, BadArgumentsError, errorOf } from "./errors.ts";
 import { nothing } from "./requests.ts";
+import { afterSettledCalls } from "./settling.ts";
 import type { WatchEvent, Watcher, WatchTable, WatchType } from "./watch-table.ts";
 
 export type WatchListener = (event: WatchEvent) => void;
@@ -16,15 +18,17 @@ export interface Watch extends AsyncDisposable {
 /** Leaving the loop closes the watch. The loop ends when the client closes, and throws when it expires for good. */
 export interface WatchStream extends Watch, AsyncIterable<WatchEvent> {}
 
-export type Sink = Pick<Watcher, "notify" | "ended">;
+export type Sink = Pick<Watcher, "recipient" | "notify" | "ended">;
 
 /** A microtask keeps an event behind the replies that came before it, and the listener's errors out of the parser. */
 export function callbackSink(listener: WatchListener): Sink {
-  return { notify: (event) => queueMicrotask(() => listener(event)), ended: nothing };
+  checkFunction("a watch's listener", listener);
+  return { recipient: listener, notify: (event) => afterSettledCalls(() => listener(event)), ended: nothing };
 }
 
 /** Holds events for a reader. One that falls too far behind gets a single "missed" in place of them. */
 export class EventQueue implements Sink {
+  readonly recipient = this;
   private readonly events = new Queue<WatchEvent>();
   private end: { error?: Error } | undefined;
   private wake = nothing;
@@ -80,8 +84,12 @@ export class Subscription implements Watcher {
     private readonly path: string,
     readonly type: WatchType,
     private readonly sink: Sink,
-    private readonly signal: AbortSignal | undefined,
+    readonly signal: AbortSignal | undefined,
   ) {}
+
+  get recipient(): object {
+    return this.sink.recipient;
+  }
 
   get handle(): Watch {
     const close = (): Promise<void> => this.table.remove(this);
@@ -112,7 +120,8 @@ export class Subscription implements Watcher {
         if (!read.refused) throw errorOf(code, this.path);
         return this.arm("exists", read.refused(code));
       },
-      failed: () => void this.table.remove(this),
+      // A value that does not decode fails the call, and its watch stays to tell of the next one.
+      failed: () => void (this.armed || this.table.remove(this)),
     };
   }
 
@@ -136,8 +145,8 @@ export class Subscription implements Watcher {
     if (this.signal) this.stopListening = onAbort(this.signal, () => void this.table.remove(this));
   }
 
-  private arm<T>(list: Watcher["armed"], result: T): T {
-    this.armed = list;
+  private arm<T>(list: NonNullable<Watcher["armed"]>, result: T): T {
+    this.table.arm(this, list);
     return result;
   }
 }

@@ -233,7 +233,10 @@ describe("a server does not start open", () => {
   });
 
   it("with Kerberos but without its package", async () => {
-    vi.doMock("koffi", () => Promise.reject(new Error("not installed")));
+    const requireNothing = () => {
+      throw new Error("not installed");
+    };
+    vi.doMock("node:module", () => ({ createRequire: () => requireNothing }));
     await expect(open({ ...SASL, [JAAS]: file(kerberos) })).rejects.toThrow("npm install koffi");
   });
 });

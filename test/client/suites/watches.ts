@@ -29,7 +29,11 @@ export function watches(test: SceneTest): void {
     const zk = await scene.client();
     const [first, second] = [recorder(), recorder()];
     await zk.create("/a");
-    await Promise.all([zk.getData("/a", first), zk.setData("/a", "1"), zk.getData("/a", second)]);
+    await Promise.all([
+      zk.getData("/a", { watch: first.watch }),
+      zk.setData("/a", "1"),
+      zk.getData("/a", { watch: second.watch }),
+    ]);
     await zk.delete("/a");
     expect([first.seen, second.seen]).toEqual([["dataChanged /a"], ["deleted /a"]]);
   });
@@ -51,13 +55,17 @@ export function watches(test: SceneTest): void {
     const zk = await scene.client();
     const [lasting, once, removed] = [recorder(), recorder(), recorder()];
     await zk.create("/a");
-    await Promise.all([zk.addWatch("/a", lasting.watch), zk.getData("/a", once), zk.getChildren("/a", removed)]);
+    await Promise.all([
+      zk.addWatch("/a", lasting.watch),
+      zk.getData("/a", { watch: once.watch }),
+      zk.getChildren("/a", { watch: removed.watch }),
+    ]);
     await zk.removeWatches("/a", "children");
     await expect(zk.removeWatches("/a", "children")).rejects.toThrow(NoWatcherError);
     expect([await zk.checkWatches("/a", "persistent"), await zk.checkWatches("/a", "children")]).toEqual([true, false]);
     await Promise.all([zk.setData("/a", "1"), zk.setData("/a", "2"), zk.create("/a/b")]);
     expect(lasting.seen).toEqual(["dataChanged /a", "dataChanged /a", "childrenChanged /a"]);
-    await zk.getData("/a", once);
+    await zk.getData("/a", { watch: once.watch });
     await zk.removeWatches("/a", "persistent");
     await zk.setData("/a", "3");
     expect([lasting.seen.length, once.seen, removed.seen]).toEqual([3, ["dataChanged /a", "dataChanged /a"], []]);
@@ -108,8 +116,15 @@ export function watches(test: SceneTest): void {
     const other = await scene.client();
     const [once, lasting] = [recorder(), recorder()];
     await Promise.all(["/changed", "/parent", "/quiet"].map((path) => zk.create(path)));
-    await Promise.all([zk.getData("/changed", once), zk.exists("/new", once), zk.getChildren("/parent", once)]);
-    await Promise.all([zk.getData("/quiet", once), zk.addWatch("/tree", lasting.watch, { recursive: true })]);
+    await Promise.all([
+      zk.getData("/changed", { watch: once.watch }),
+      zk.exists("/new", { watch: once.watch }),
+      zk.getChildren("/parent", { watch: once.watch }),
+    ]);
+    await Promise.all([
+      zk.getData("/quiet", { watch: once.watch }),
+      zk.addWatch("/tree", lasting.watch, { recursive: true }),
+    ]);
     await scene.offline(zk, faults, () =>
       Promise.all([other.setData("/changed", "1"), other.create("/new"), other.create("/parent/c")]),
     );
