@@ -87,13 +87,15 @@ function ensembleGauges(monitor: Monitor): Record<string, number> {
   const { replica, config } = monitor;
   if (config.standalone) return {};
   const quorum_size = votersOf(replica.zab.history.membership).length;
-  if (replica.role !== "leader") return { quorum_size };
+  const ensemble_features = replica.zab.features;
+  if (replica.role !== "leader") return { quorum_size, ensemble_features };
   const learners = learnersOf(replica);
   const synced = (role: LearnerView["role"]): number =>
     learners.filter((one) => one.synced && one.role === role).length;
   const sizes = proposalStats(monitor);
   return {
     quorum_size,
+    ensemble_features,
     learners: learners.length,
     synced_followers: synced("participant"),
     synced_non_voting_followers: synced("guest"),

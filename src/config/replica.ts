@@ -36,6 +36,7 @@ const KEYS = {
   "zabra.maxWatches": positive(8_000_000),
   "zabra.logRetainBytes": size(256 * MIB),
   "zabra.linearizableReads": flag(false),
+  "zabra.aloneMayReturn": flag(false),
 };
 
 /** The result is a `ReplicaSettings`, which lies on a higher floor: the compiler checks it where the two meet. */
@@ -73,6 +74,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
     standaloneEnabled: ensemble.standaloneEnabled,
     multiAddress: ensemble.multiAddress,
     readOnlyMode: keys["readonlymode.enabled"],
+    aloneMayReturn: keys["zabra.aloneMayReturn"],
     tickTime,
     initLimit: keys.initLimit,
     syncLimit,

@@ -18,7 +18,7 @@ export interface Batch {
   readonly first: bigint;
   readonly last: bigint;
   readonly count: number;
-  /** The leader's commit point when the batch closed. */
+  /** The leader's commit point when the batch closed. In the batch that opens an epoch, that epoch's id. */
   readonly commit: bigint;
   /** The part that replication reads. To it, the transactions are opaque. */
   readonly note: string;

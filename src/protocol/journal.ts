@@ -11,6 +11,8 @@ export interface Vows {
   readonly acceptedEpoch: number;
   readonly acceptedLeader: number;
   readonly standing: Standing;
+  /** An operator emptied it to copy an ensemble's data. Until it has, it helps found no new ensemble. */
+  readonly mustRejoin: boolean;
 }
 
 /** Where a reader of the log has got to. */
@@ -38,6 +40,8 @@ export interface Journal {
   /** The last zxid appended, and the last one on disk. */
   readonly last: bigint;
   readonly durable: bigint;
+  /** The last commit point that is recorded on disk. A damaged server still knows it. */
+  readonly durableCommit: bigint;
   /** While it is set, the history is unusable and only a snapshot can be taken in. */
   readonly damage: Error | undefined;
   readonly unsyncedBytes: number;
@@ -45,6 +49,8 @@ export interface Journal {
   readonly busySince: number | undefined;
   onDurable: () => void;
 
+  /** Whether the files show a history. It is quick, and may be asked before they are loaded. */
+  showsHistory(): boolean;
   append(batch: Batch): void;
   /** Starts on what was appended. Other calls start by themselves. */
   flush(): void;

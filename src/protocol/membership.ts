@@ -32,6 +32,14 @@ export function votersOf(membership: Membership): Member[] {
   return membership.members.filter((member) => member.role === "participant");
 }
 
+/** Who votes, in words that are the same on every server that would accept the same quorums. */
+export function describeQuorumRule(membership: Membership): string {
+  const ascending = (ids: readonly number[]): number[] => ids.toSorted((a, b) => a - b);
+  const weighted = (id: number): string => `${id}*${membership.weights.get(id) ?? 1}`;
+  const groups = [...membership.groups.values()].map((ids) => `(${ascending(ids).map(weighted).join(", ")})`);
+  return (groups.length > 0 ? groups.sort() : ascending(votersOf(membership).map(({ id }) => id))).join(", ");
+}
+
 /** A majority of the voters or, with groups, more than half the weight in more than half the groups. */
 export function isQuorum(membership: Membership, has: (id: number) => boolean): boolean {
   if (membership.groups.size === 0) {

@@ -1,5 +1,6 @@
 /** What the log drives. Storage and replication see the tree through this alone. */
 import type { Batch } from "./batch.ts";
+import type { EpochStart } from "./epochs.ts";
 
 export interface SnapshotHead {
   readonly zxid: bigint;
@@ -7,6 +8,8 @@ export interface SnapshotHead {
   readonly clusterId: string;
   /** The text of the last reconfig, or empty if there was none. */
   readonly membership: string;
+  /** The latest epochs up to its zxid. The first release recorded none. */
+  readonly epochs?: readonly EpochStart[];
 }
 
 export interface SnapshotSource {

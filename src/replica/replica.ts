@@ -54,6 +54,7 @@ export class Replica {
   /** Once it has passed, the new leader has said which of their sessions have moved elsewhere. */
   private ownershipBarrier = 0;
   private cancelTicks: (() => void) | undefined = undefined;
+  private isLoaded = false;
   private isStopping = false;
   private afterRecovery: (() => void) | undefined = undefined;
 
@@ -91,25 +92,43 @@ export class Replica {
   }
 
   whyNotServing(): string {
-    return this.cancelTicks ? this.zab.whyNotServing() : "it is loading its data";
+    return this.zab.whyNotServing();
   }
 
-  /** Recovers from disk, a slice each turn. Connections may be handed in once it is `ready`. */
+  /** From now on peers may be handed in. `hasOtherData` says that ZooKeeper's files are yet to be taken over. */
+  greetPeers(hasOtherData = false): void {
+    this.zab.beginLoading(hasOtherData);
+    this.cancelTicks ??= this.services.host.clock.every(this.zab.tickInterval, () => this.tick());
+  }
+
+  /** Loads, and then starts. */
   start(ready: () => void): void {
-    const { services, settings, store, zab } = this;
+    this.load(() => {
+      this.joinEnsemble();
+      ready();
+    });
+  }
+
+  /** Recovers from disk, a slice each turn. Clients may be handed in once it is `loaded`. */
+  load(loaded: () => void): void {
+    const { settings, store, zab } = this;
+    if (!this.cancelTicks) this.greetPeers();
     const hasPeers = (): boolean => !zab.history.isQuorum((id) => id === settings.serverId);
     store.recover(zab.history, hasPeers, (tail) => {
       zab.history.resume(tail);
-      if (!this.isStopping) {
-        this.cancelTicks = services.host.clock.every(zab.tickInterval, () => this.tick());
-        this.servedAt = zab.awake.now();
-        this.pipeline.mode = "held";
-        zab.start();
-      }
+      this.isLoaded = true;
+      this.pipeline.mode = "held";
       const { afterRecovery } = this;
-      ready();
+      loaded();
       afterRecovery?.();
     });
+  }
+
+  /** Looks for a leader. Until now the start has promised and logged nothing. */
+  joinEnsemble(): void {
+    if (this.isStopping) return;
+    this.servedAt = this.zab.awake.now();
+    this.zab.start();
   }
 
   /** A leader hands over first. The log is sealed, and nothing is left running. */
@@ -121,8 +140,8 @@ export class Replica {
       this.setMode("closed");
       this.store.close(done);
     };
-    if (this.cancelTicks) this.zab.stop(close);
-    else this.afterRecovery = close;
+    if (this.isLoaded) this.zab.stop(close);
+    else this.afterRecovery = () => this.zab.stop(close);
   }
 
   acceptClient(link: Link, peer: ClientPeer): LinkHandler {
@@ -232,7 +251,7 @@ export class Replica {
   private tick(): void {
     const { pipeline, services, store, zab } = this;
     zab.tick();
-    if (this.isStopping && !zab.role) return;
+    if (zab.isLoading || (this.isStopping && !zab.role)) return;
     this.sequencer?.tick();
     pipeline.tick();
     this.tickExtensions();
@@ -250,7 +269,7 @@ export class Replica {
       this.dropSessions();
       this.setMode("closed");
     }
-    const hasSoundTree = store.vows.standing === "member" && zab.history.clusterId !== "";
+    const hasSoundTree = store.vows.standing === "member" && zab.history.clusterId !== "" && !zab.seesFork;
     if (pipeline.mode === "closed" && settings.readOnlyMode && hasSoundTree && waited > 2 * settings.leaderTimeout) {
       services.database.showMembership(zab.history.membership);
       this.setMode("readOnly");

@@ -12,6 +12,8 @@ export interface ReplicaSettings {
   /** Without it, a reconfig may give each server only one address. */
   readonly multiAddress?: boolean;
   readonly readOnlyMode: boolean;
+  /** With it, data that is run without its ensemble may go back to it, and lead it. */
+  readonly aloneMayReturn?: boolean;
 
   readonly tickTime: number;
   /** In ticks, as is `syncLimit`. */

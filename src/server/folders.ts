@@ -1,24 +1,15 @@
 import { existsSync, mkdirSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Config } from "../config/config.ts";
-import type { Log } from "../protocol/host.ts";
 import { syncFolder } from "./disk.ts";
 import { lockFolders } from "./folder-lock.ts";
 
-/** Makes the folders, locks them and readies them for recovery. Returns the function that unlocks them. */
-export async function prepareFolders(config: Config, log: Log): Promise<() => void> {
-  const unlock = await lockAndMakeFolders(config, (message) => log.warn(message));
-  try {
-    if ([config.dataDir, config.dataLogDir].some((dir) => existsSync(join(dir, "version-2")))) {
-      await (await import("./takeover.ts")).takeOverAtStart(config, log);
-    }
-  } catch (error) {
-    unlock();
-    throw error;
-  }
-  return unlock;
+/** Whether Apache ZooKeeper has run on these folders. */
+export function hasZooKeeperFolders({ dataDir, dataLogDir }: Config): boolean {
+  return [dataDir, dataLogDir].some((dir) => existsSync(join(dir, "version-2")));
 }
 
+/** Returns the function that unlocks them. */
 export async function lockAndMakeFolders(config: Config, warn: (message: string) => void): Promise<() => void> {
   const dirs = [config.dataDir, config.dataLogDir];
   for (const dir of dirs) {

@@ -45,10 +45,11 @@ export class Ports {
   }
 
   /** Listens where `self` says, and nowhere else. At the start a port that cannot be had is an error. */
-  async listenAs(self: Member, atStart: boolean): Promise<void> {
+  async listenAs(self: Member, atStart: boolean, only?: PortKind): Promise<void> {
     if (this.closed) return;
     const { log, config } = this.context;
-    const wanted = new Map(this.portsOf(self).map((port) => [`${port.kind} ${formatAddress(port.address)}`, port]));
+    const ports = this.portsOf(self).filter(({ kind }) => kind === (only ?? kind));
+    const wanted = new Map(ports.map((port) => [`${port.kind} ${formatAddress(port.address)}`, port]));
     for (const [key, { listener }] of this.listeners) {
       if (wanted.has(key)) continue;
       listener.close();

@@ -11,7 +11,7 @@ import { NodeClock, nodeRandom } from "./clock.ts";
 import { Dialler } from "./dialler.ts";
 import { NodeFolder } from "./disk.ts";
 import { recordMembership } from "./dynamic-file.ts";
-import { prepareFolders } from "./folders.ts";
+import { hasZooKeeperFolders, lockAndMakeFolders } from "./folders.ts";
 import { Guard } from "./guard.ts";
 import { Ports } from "./ports.ts";
 import { openSecurity, type SecurityOptions } from "./security/index.ts";
@@ -101,7 +101,7 @@ export class NodeServer {
 
     const security = await openSecurity(config, log, this.options, guard);
     cleanUps.push(() => security.close());
-    cleanUps.push(await prepareFolders(config, log));
+    cleanUps.push(await lockAndMakeFolders(config, (message) => log.warn(message)));
 
     const dataFolder = this.openFolder(config.dataFolder);
     const logFolder = config.logFolder === config.dataFolder ? dataFolder : this.openFolder(config.logFolder);
@@ -134,12 +134,21 @@ export class NodeServer {
       await httpPorts.open();
     }
 
-    await Promise.race([new Promise<void>((ready) => guard.run(() => replica.start(ready))), this.ended]);
+    // Peers must hear of this server's data while it loads, or empty ones would found an ensemble without it.
+    const mayTakeOver = hasZooKeeperFolders(config);
+    guard.run(() => replica.greetPeers(mayTakeOver));
+    await ports.listenAs(this.self, true, "election");
+    if (mayTakeOver) await (await import("./takeover.ts")).takeOverAtStart(config, log);
+    if (this.state !== "running") return;
+
+    await Promise.race([new Promise<void>((ready) => guard.run(() => replica.load(ready))), this.ended]);
     if (this.state !== "running") return;
     this.warnIfOverruled(replica.zab.history.membership);
     this.replica = replica;
     this.ports = ports;
     await ports.listenAs(this.self, true);
+    // A start that cannot have its ports must open no epoch.
+    guard.run(() => replica.joinEnsemble());
     while (config.standalone && !replica.serving && this.state === "running") await sleep(1);
   }
 

@@ -1,4 +1,5 @@
 /** The layout of a snapshot: a header frame, a frame for each chunk, and one that counts them. */
+import { readEpochs, writeEpochs } from "../protocol/epochs.ts";
 import { beginFrame, endFrame } from "../protocol/frames.ts";
 import type { Clock, DiskFile, Done, Folder } from "../protocol/host.ts";
 import { MalformedError, Writer } from "../protocol/jute.ts";
@@ -26,7 +27,10 @@ export class SnapshotWriter {
     readonly head: SnapshotHead,
   ) {
     this.file = folder.create(name);
-    this.put(encodeHeader("snapshot", (out) => out.long(head.zxid).string(head.clusterId).string(head.membership)));
+    const { zxid, clusterId, membership, epochs = [] } = head;
+    this.put(
+      encodeHeader("snapshot", (out) => writeEpochs(out.long(zxid).string(clusterId).string(membership), epochs)),
+    );
   }
 
   write(chunk: Buffer): void {
@@ -79,7 +83,8 @@ export class SnapshotReader extends FrameFile {
       this.head = this.header("snapshot", (reader) => {
         const zxid = reader.long();
         if (zxid !== (named ?? zxid)) throw new MalformedError("its header does not match its name");
-        return { zxid, clusterId: reader.string() ?? "", membership: reader.string() ?? "" };
+        const [clusterId, membership] = [reader.string() ?? "", reader.string() ?? ""];
+        return { zxid, clusterId, membership, epochs: reader.remaining > 0 ? readEpochs(reader) : [] };
       });
     } catch (error) {
       this.close();

@@ -17,6 +17,7 @@ export const FIRST_STATE: SavedState = {
   acceptedEpoch: 0,
   acceptedLeader: -1,
   standing: "empty",
+  mustRejoin: false,
   generation: 1,
   newestSegment: 0n,
   committed: 0n,
@@ -33,6 +34,7 @@ export function readState(folder: Folder): SavedState | undefined {
       generation: reader.int(),
       newestSegment: reader.long(),
       committed: reader.long(),
+      mustRejoin: reader.remaining > 0 && reader.bool(),
     }));
   } finally {
     file.close();
@@ -42,7 +44,7 @@ export function readState(folder: Folder): SavedState | undefined {
 export function* writeState(folder: Folder, state: SavedState): Job {
   const bytes = encodeHeader("state", (out) => {
     out.int(state.acceptedEpoch).int(state.acceptedLeader).byte(STANDINGS.indexOf(state.standing));
-    out.int(state.generation).long(state.newestSegment).long(state.committed);
+    out.int(state.generation).long(state.newestSegment).long(state.committed).bool(state.mustRejoin);
   });
   const file = folder.create(`${STATE_FILE}.tmp`);
   file.write([bytes], 0);

@@ -5,13 +5,13 @@ import type { IncomingSnapshot, Journal, OutgoingSnapshot, Vows } from "../proto
 import { Queue } from "../protocol/queue.ts";
 import type { SnapshotHead, SnapshotSource, StateMachine } from "../protocol/state-machine.ts";
 import { later } from "../protocol/zxid.ts";
-import { catchDamage, DamageError, dataFile } from "./files.ts";
+import { catchDamage, DamageError, dataFile, listFiles } from "./files.ts";
 import { type Job, JobQueue, runJob, synced } from "./jobs.ts";
 import { type LogEntry, LogFiles, type SegmentCursor } from "./log-files.ts";
 import { Recovery } from "./recovery.ts";
 import { SnapshotWriter } from "./snapshot-files.ts";
 import { type SnapshotSettings, Snapshots } from "./snapshots.ts";
-import { FIRST_STATE, type SavedState, writeState } from "./state-file.ts";
+import { FIRST_STATE, readState, type SavedState, writeState } from "./state-file.ts";
 import { removeGenerationsBut, setAside, tidyAfterCrash } from "./tidy.ts";
 
 export interface StoreSettings extends SnapshotSettings {
@@ -26,6 +26,7 @@ export class Store implements Journal {
   vows: Vows = FIRST_STATE;
   last = 0n;
   durable = 0n;
+  durableCommit = 0n;
   damage: DamageError | undefined = undefined;
   unsyncedBytes = 0;
   readonly fsyncs = { count: 0, totalMs: 0, maxMs: 0 };
@@ -41,7 +42,6 @@ export class Store implements Journal {
   /** Truncations and installs in the queue. Until they are done the files hold a history that is no longer ours. */
   private pendingCuts = 0;
   private commitPoint = 0n;
-  private durableCommit = 0n;
   private readableAfter = 0n;
   private sealed = true;
   private quiet = true;
@@ -75,6 +75,13 @@ export class Store implements Journal {
    */
   recover(machine: StateMachine, hasPeers: () => boolean, done: (tail: Queue<Batch>) => void): void {
     runJob(this.recoverJob(machine, hasPeers), done);
+  }
+
+  showsHistory(): boolean {
+    const { dataFolder } = this.host;
+    const state = catchDamage(() => readState(dataFolder)) ?? FIRST_STATE;
+    if (state instanceof DamageError || state.standing !== "empty" || state.mustRejoin) return true;
+    return listFiles(dataFolder, "snapshot").length > 0;
   }
 
   append(batch: Batch): void {
@@ -152,7 +159,7 @@ export class Store implements Journal {
   close(done: () => void): void {
     this.snapshots.retire();
     this.seal();
-    this.enqueue(this.saveState({}));
+    if (!this.damage) this.enqueue(this.saveState({}));
     this.whenFlushed(() =>
       runJob(this.snapshots.idle(), () => {
         this.log.trim();
@@ -172,15 +179,13 @@ export class Store implements Journal {
       this.host.log.error(`${damage.message}. This server has no vote until a leader has repaired it.`);
     }
     this.damage = found.damage;
-    this.saved = damage ? { ...found.state, standing: "damaged" } : found.state;
-    this.vows = this.saved;
+    // The cause may be a typo in zoo.cfg, so the disk is marked as damaged only when a repair begins to change it.
+    this.saved = found.state;
+    this.vows = damage ? { ...found.state, standing: "damaged" } : found.state;
     this.durableCommit = this.damage ? found.state.committed : found.applied;
     const { generation } = this.saved;
     this.snapshots = new Snapshots(this.host, this.settings, this.log, generation);
-    if (this.damage) {
-      yield* this.saveState({});
-      return new Queue();
-    }
+    if (this.damage) return new Queue();
 
     if (found.segments.length === 0) yield* this.log.startSegment(generation, 0n);
     else {
@@ -273,7 +278,10 @@ export class Store implements Journal {
     const file = dataFile("snapshot", generation, zxid);
     yield* writer.finish();
     yield* retired.idle();
-    if (damage) setAside(damage);
+    if (damage) {
+      yield* this.saveState({ standing: "damaged" });
+      setAside(damage);
+    }
     // An earlier attempt may have left files under the new generation's number.
     yield* removeGenerationsBut(host, retired.generation);
     host.dataFolder.rename(writer.name, file.name);

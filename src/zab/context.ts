@@ -16,6 +16,8 @@ export interface ZabSettings {
   readonly heartbeatInterval: number;
   readonly leaderTimeout: number;
   readonly transactionsPerEpoch?: number;
+  /** With it, data that is run without its ensemble may go back to it, and lead it. */
+  readonly aloneMayReturn?: boolean;
 }
 
 /** The way to the leader, on a leader too. */
@@ -70,6 +72,8 @@ export interface Application extends StateMachine {
 export interface Context {
   readonly settings: ZabSettings;
   readonly host: Host;
+  /** A random number, never 0, that tells this process from any other with the same server id. */
+  readonly process: number;
   readonly awake: AwakeClock;
   readonly journal: Journal;
   readonly history: History;

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import { epochOf, hex } from "../protocol/zxid.ts";
+import { epochOf, hex, later } from "../protocol/zxid.ts";
 import type { Context } from "./context.ts";
 import { elects, type Vote } from "./election.ts";
 import type { Feed } from "./feed.ts";
+import { FORK_REMEDY, forkBetween, lacksCommitOf } from "./forks.ts";
 
 /** Epochs take 31 bits, and a server outside the membership must not use them up. */
 const MAX_EPOCH = 2 ** 31 - 1;
@@ -45,8 +46,15 @@ export class Discovery {
     if (join.clusterId && lineage && join.clusterId !== lineage) {
       return `its data is from cluster ${join.clusterId}, and this is cluster ${lineage}. ${remedy}`;
     }
-    if (!this.established || join.commit <= last) return undefined;
-    return `it has committed zxid ${hex(join.commit)}, and the leader's history ends at ${hex(last)}. ${remedy}`;
+    // The first release tells no outline, but its commit point is one.
+    const theirs = { ...join, committed: later(join.commit, join.committed) };
+    const fork = forkBetween({ ...history.outline, epochs: history.loggedEpochs }, theirs);
+    if (fork) return `as server ${this.own.id} sees it, it ${fork}. ${FORK_REMEDY}`;
+    // Once a quorum has promised, this log must hold all that was ever committed.
+    if (!this.established) return undefined;
+    const isAhead = (join.clusterId ? theirs.committed : join.commit) > last;
+    if (!isAhead && !lacksCommitOf(history.loggedEpochs, theirs)) return undefined;
+    return `it has committed zxid ${hex(theirs.committed)}, which the leader's history lacks. ${FORK_REMEDY}`;
   }
 
   advance(feeds: readonly Feed[]): void {

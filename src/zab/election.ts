@@ -4,6 +4,7 @@
  */
 import type { Standing } from "../protocol/journal.ts";
 import { isQuorum, votersOf } from "../protocol/membership.ts";
+import { FORK_REMEDY, forkBetween } from "./forks.ts";
 import type { History } from "./history.ts";
 import type { Status } from "./presence.ts";
 
@@ -35,12 +36,12 @@ export function elects(history: History, candidate: Vote, others: readonly Vote[
 }
 
 /** An empty server without a cluster id has logged at most the start of a founding, which may have come to nothing. */
-export function hasHistory({ last, standing, clusterId }: Status): boolean {
-  return standing === "damaged" || (last > 0n && (standing === "member" || clusterId !== ""));
+export function hasHistory({ last, standing, clusterId, expectsHistory }: Status): boolean {
+  return expectsHistory || standing === "damaged" || (last > 0n && (standing === "member" || clusterId !== ""));
 }
 
 export function isStranger(own: Status, other: Status): boolean {
-  return own.clusterId !== "" && other.clusterId !== "" && own.clusterId !== other.clusterId;
+  return forkBetween(own, other) !== undefined;
 }
 
 /** A leader at work, or else the best candidate that we could vote for. */
@@ -71,20 +72,27 @@ export function explainWait(
   const votersHaveHistory = present.some(hasHistory);
   const facts = [
     ...absent.map((id) => `it cannot reach server ${id} (${faultOf(id)})`),
-    ...peers
-      .filter((peer) => isStranger(own, peer))
-      .map(({ id, clusterId }) => `server ${id} has the data of another cluster (${clusterId}, not ${own.clusterId})`),
+    ...peers.filter((peer) => isStranger(own, peer)).map((peer) => `server ${peer.id} ${forkBetween(own, peer)}`),
     ...present
       .filter(({ standing }) => standing === "damaged" || (standing === "empty" && votersHaveHistory))
       .map(({ id, standing }) => `server ${id} is ${standing}, and has no vote until it has synced with a leader`),
     ...[own, ...peers]
       .filter((status) => !votersHaveHistory && hasHistory(status))
       .map(({ id }) => `the voters within reach are empty, but server ${id} has data`),
+    ...peers.filter(({ phase }) => phase === "loading").map(({ id }) => `server ${id} is loading its data`),
     ...peers.filter(({ phase }) => phase === "busy").map(({ id }) => `server ${id} is waiting for its disk`),
   ];
   if (facts.length === 0) return "an election is under way";
-  const remedy = peers.some((peer) => isStranger(own, peer))
-    ? "Stop each server that does not belong, run `zabra recover --rejoin` on it, and start it again"
-    : "Start the missing servers or mend the network. If their data is gone for good, see `zabra recover`";
-  return `it waits for a quorum of servers ${voters.join(", ")}: ${facts.join("; ")}. ${remedy}`;
+  return `it waits for a quorum of servers ${voters.join(", ")}: ${facts.join("; ")}. ${remedyFor(own, peers, absent)}`;
+}
+
+function remedyFor(own: Status, peers: readonly Status[], absent: readonly number[]): string {
+  if (peers.some((peer) => isStranger(own, peer))) return FORK_REMEDY;
+  if (absent.length === 0 && [own, ...peers].every(({ standing }) => standing === "empty")) {
+    return (
+      "No server has any data, and one that was told to rejoin founds no ensemble. Restore a backup to one of them or, " +
+      "to begin with no znodes, move the zabra folder out of dataDir and dataLogDir on each"
+    );
+  }
+  return "Start the missing servers or mend the network. If their data is gone for good, see `zabra recover`";
 }

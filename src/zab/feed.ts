@@ -40,6 +40,7 @@ export class Feed implements Vote {
   constructor(
     private readonly context: Context,
     readonly id: number,
+    readonly process: number,
     readonly origin: number,
     readonly link: PeerLink,
     readonly join: MessageOf<"join">,
@@ -151,7 +152,7 @@ export class Feed implements Vote {
     if (!this.snapshot) {
       this.snapshot = this.context.journal.openSnapshot();
       if (!this.snapshot) return;
-      link.send({ type: "snapshot", ...this.snapshot.head, forced: this.needsSnapshot === "forced" });
+      link.send({ type: "snapshot", epochs: [], ...this.snapshot.head, forced: this.needsSnapshot === "forced" });
     }
     const more = this.snapshot.feed({
       add: (chunk) => link.send({ type: "snapshotChunk", chunk }),

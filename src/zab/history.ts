@@ -1,14 +1,19 @@
 import assert from "node:assert/strict";
 import { type Batch, BatchKind } from "../protocol/batch.ts";
+import { type EpochStart, epochStartOf, wasOpenedAlone } from "../protocol/epochs.ts";
 import type { Journal } from "../protocol/journal.ts";
 import { isQuorum, type Member, type Membership } from "../protocol/membership.ts";
 import { formatMembership, parseMembership } from "../protocol/membership-text.ts";
 import { Queue } from "../protocol/queue.ts";
 import type { SnapshotHead, SnapshotSink, StateMachine } from "../protocol/state-machine.ts";
-import { counterOf } from "../protocol/zxid.ts";
+import { counterOf, later } from "../protocol/zxid.ts";
 import type { Application, ZabSettings } from "./context.ts";
+import type { Outline } from "./forks.ts";
 
 const DIGESTS_KEPT = 4096;
+/** A snapshot records this many epochs, and a message the latest few. */
+const EPOCHS_KEPT = 4096;
+const EPOCHS_TOLD = 16;
 
 /** What a server has logged and how much of it is committed, with the cluster id and membership that follow from it. */
 export class History implements StateMachine {
@@ -20,6 +25,10 @@ export class History implements StateMachine {
   lineage = "";
   /** The committed membership and, while a change is logged but not committed, the next. Decisions need all. */
   memberships: readonly Membership[];
+  /** The latest epochs that are committed, oldest first. */
+  epochs: readonly EpochStart[] = [];
+  /** The same, and those that are only logged. */
+  loggedEpochs: readonly EpochStart[] = [];
   private loggedMembership = "";
   /** Batches that are not committed or not on disk, in order. The first `heldCommitted` of them are committed. */
   private held = new Queue<Batch>();
@@ -44,7 +53,28 @@ export class History implements StateMachine {
   }
 
   get head(): SnapshotHead {
-    return { zxid: this.commit, clusterId: this.clusterId, membership: this.loggedMembership };
+    return { zxid: this.commit, clusterId: this.clusterId, membership: this.loggedMembership, epochs: this.epochs };
+  }
+
+  get outline(): Outline {
+    const { journal } = this;
+    return {
+      // A new id counts as soon as it is logged, unless it is the first: that founding may yet come to nothing.
+      clusterId: this.clusterId && this.lineage,
+      committed: journal.damage ? later(this.commit, journal.durableCommit) : this.commit,
+      epochs: this.loggedEpochs.slice(-EPOCHS_TOLD),
+    };
+  }
+
+  /** Whether zoo.cfg lists no other server, and no reconfig has made it so. */
+  get isAlone(): boolean {
+    return this.membership === this.settings.membership && this.membership.members.length === 1;
+  }
+
+  /** Whether the next epoch gives this data a new cluster id, because it may have been an ensemble's until now. */
+  get isLeavingEnsemble(): boolean {
+    const latest = this.loggedEpochs.at(-1);
+    return this.isAlone && this.lineage !== "" && !(latest && wasOpenedAlone(latest)) && !this.settings.aloneMayReturn;
   }
 
   isQuorum(has: (id: number) => boolean): boolean {
@@ -69,7 +99,7 @@ export class History implements StateMachine {
     const isStandalone = membership.members.some((member) => member.addresses.length === 0);
     const records = settings.reconfigEnabled && !isLogged && !isStandalone;
     const text = records ? formatMembership({ ...membership, version: membership.version || zxid }) : "";
-    return `${this.lineage || newClusterId}\n${text}`;
+    return `${(!this.isLeavingEnsemble && this.lineage) || newClusterId}\n${text}`;
   }
 
   load(head: SnapshotHead): SnapshotSink {
@@ -81,6 +111,7 @@ export class History implements StateMachine {
         this.commit = head.zxid;
         this.clusterId = head.clusterId;
         this.loggedMembership = head.membership;
+        this.epochs = head.epochs ?? [];
         this.digests.clear();
         this.hold(new Queue());
       },
@@ -95,6 +126,8 @@ export class History implements StateMachine {
     const { clusterId, membership } = readNote(batch);
     this.clusterId = clusterId || this.clusterId;
     this.loggedMembership = membership || this.loggedMembership;
+    const start = epochStartOf(batch);
+    if (start) this.epochs = [...this.epochs.slice(1 - EPOCHS_KEPT), start];
   }
 
   /** Takes up the uncommitted batches that recovery found. */
@@ -174,6 +207,7 @@ export class History implements StateMachine {
     const pending = [...this.held].slice(this.heldCommitted).filter((batch) => batch.kind !== BatchKind.transactions);
     const notes = pending.map(readNote);
     this.lineage = notes.findLast((note) => note.clusterId)?.clusterId ?? this.clusterId;
+    this.loggedEpochs = [...this.epochs, ...pending.flatMap((batch) => epochStartOf(batch) ?? [])];
     const next = notes.flatMap((note) => this.inForce(note.membership) ?? []);
     this.memberships = [this.inForce(this.loggedMembership) ?? this.settings.membership, ...next];
     if (this.membership.version !== before.version) this.application.membershipChanged(this.membership);

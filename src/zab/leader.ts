@@ -1,4 +1,5 @@
 import { BatchBuilder, BatchKind } from "../protocol/batch.ts";
+import { newEpochId } from "../protocol/epochs.ts";
 import { Reader, type Writer } from "../protocol/jute.ts";
 import { isQuorum, type Membership } from "../protocol/membership.ts";
 import { formatMembership } from "../protocol/membership-text.ts";
@@ -104,11 +105,16 @@ export class Leader implements Upstream, Leadership {
     this.confirmThen((zxid) => this.barriers.add(id, zxid));
   }
 
-  addLearner(id: number, link: PeerLink, join: MessageOf<"join">): void {
+  /** Whether another process has joined under that id, and still answers. */
+  isTaken({ id, process }: MessageOf<"hello">): boolean {
+    return this.feeds.some((feed) => feed.id === id && feed.process !== process && this.isHeard(feed));
+  }
+
+  addLearner({ id, process }: MessageOf<"hello">, link: PeerLink, join: MessageOf<"join">): void {
     const earlier = this.feeds.find((feed) => feed.id === id);
     if (earlier) this.drop(earlier, "it has connected again");
     const dropped = (reason: string): void => this.drop(feed, reason);
-    const feed = new Feed(this.context, id, ++this.lastOrigin, link, join, this.rounds.current + 1, dropped);
+    const feed = new Feed(this.context, id, process, ++this.lastOrigin, link, join, this.rounds.current + 1, dropped);
     this.feeds = [...this.feeds, feed];
     link.allowLargeFrames();
     link.listener = { message: (message) => this.hear(feed, message), drained: () => feed.pump(), closed: dropped };
@@ -262,9 +268,10 @@ export class Leader implements Upstream, Leadership {
   private openEpoch(): void {
     const { history, host, journal } = this.context;
     this.opening = zxidOf(this.epoch, 0);
+    const id = newEpochId(host.random.bytes(8), history.isAlone);
     this.builder.begin(BatchKind.epoch, history.epochNote(host.random.bytes(8).toString("hex"), this.opening));
-    history.append(this.builder.close(history.last, this.opening, history.commit));
-    if (journal.vows.standing !== "member") journal.save({ standing: "member" });
+    history.append(this.builder.close(history.last, this.opening, id));
+    if (journal.vows.standing !== "member") journal.save({ standing: "member", mustRejoin: false });
   }
 
   private closeBatch(): void {

@@ -59,7 +59,7 @@ export class Learner implements PeerListener, Upstream {
       acceptedLeader,
       last: history.last,
       commit: history.commit,
-      clusterId: history.clusterId,
+      ...history.outline,
       lineage: history.lineage,
       needsSnapshot: journal.damage !== undefined,
     });
@@ -82,7 +82,7 @@ export class Learner implements PeerListener, Upstream {
     }
     this.commit(batch.commit);
     if (history.last === batch.previous) history.append(batch);
-    else if (history.batchAfter(batch.previous)?.last !== batch.last) {
+    else if (!history.batchAfter(batch.previous)?.bytes.equals(batch.bytes)) {
       this.context.host.log.info(`Dropping the uncommitted log after zxid ${hex(batch.previous)}`);
       history.truncate(batch.previous);
       history.append(batch);
@@ -191,7 +191,7 @@ export class Learner implements PeerListener, Upstream {
     this.barriers.pass();
   }
 
-  private beginSnapshot({ zxid, clusterId, membership, forced }: MessageOf<"snapshot">): void {
+  private beginSnapshot({ zxid, clusterId, membership, epochs, forced }: MessageOf<"snapshot">): void {
     const { history, journal, host } = this.context;
     if (!this.promised || this.serving || this.transfer) throw new PeerError("sent a snapshot out of turn");
     // Our log may hold acknowledged batches past the snapshot, which replacing it would lose.
@@ -201,7 +201,7 @@ export class Learner implements PeerListener, Upstream {
     }
     if (!forced && zxid < history.commit) throw new PeerError("sent a snapshot from before our commit point");
     host.log.info(`Taking a snapshot at zxid ${hex(zxid)} from server ${this.leader.id}`);
-    const head = { zxid, clusterId, membership };
+    const head = { zxid, clusterId, membership, epochs };
     this.transfer = { zxid, into: { file: journal.receiveSnapshot(head), sink: history.load(head) } };
   }
 
@@ -221,7 +221,7 @@ export class Learner implements PeerListener, Upstream {
     const { application, journal } = this.context;
     if (!this.promised || this.serving || journal.damage)
       throw new PeerError("said that we are up to date out of turn");
-    if (journal.vows.standing !== "member") journal.save({ standing: "member" });
+    if (journal.vows.standing !== "member") journal.save({ standing: "member", mustRejoin: false });
     this.origin = origin;
     this.serving = true;
     application.serve(this);

@@ -2,10 +2,13 @@
  * What servers tell each other, besides batches. A later version may append fields and add messages: surplus bytes
  * and unknown types are ignored, so that an ensemble can be upgraded one server at a time.
  */
+import { type EpochStart, readEpochs, writeEpochs } from "../protocol/epochs.ts";
 import { beginFrame, endFrame, type Frame } from "../protocol/frames.ts";
 import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 
+/** It rises only with a change that an older server could not ignore. What is merely new is a `Feature`. */
 export const PROTOCOL_VERSION = 1;
+export const OLDEST_PROTOCOL_VERSION = 1;
 
 interface FieldTypes {
   bool: boolean;
@@ -14,11 +17,18 @@ interface FieldTypes {
   zxid: bigint;
   text: string;
   bytes: Buffer;
+  epochs: readonly EpochStart[];
 }
 
+type Schema = Record<string, keyof FieldTypes>;
+
+/** Each has a type, its fields, and any that were appended later. Those read as zero or empty from an older server. */
 const MESSAGES = {
-  /** Opens every link. `member` is the sender's own server line, for peers that do not know it yet. */
-  hello: [16, { version: "int", id: "int", member: "text" }],
+  /**
+   * Opens every link. `member` is the sender's own server line, for peers that do not know it yet. `process` is a random
+   * number that tells apart two processes with one id.
+   */
+  hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int" }],
 
   // On the election port, to whoever dialled.
   status: [
@@ -33,7 +43,19 @@ const MESSAGES = {
       leader: "int",
       leaderLine: "text",
     },
+    {
+      features: "int",
+      process: "int",
+      /** The process that answers the sender at the address of the receiver's id. */
+      processAtYourAddress: "int",
+      expectsHistory: "bool",
+      committed: "zxid",
+      epochs: "epochs",
+      quorumRule: "text",
+    },
   ],
+  /** From a process that finds its id taken, without an address. With one, it is passed on to the id's rightful user. */
+  idClash: [18, { address: "text" }],
 
   // On the quorum port, from a learner.
   join: [
@@ -48,6 +70,7 @@ const MESSAGES = {
       lineage: "text",
       needsSnapshot: "bool",
     },
+    { committed: "zxid", epochs: "epochs" },
   ],
   promise: [33, {}],
   ack: [34, { zxid: "zxid" }],
@@ -57,7 +80,7 @@ const MESSAGES = {
 
   // On the quorum port, from the leader.
   newEpoch: [48, { epoch: "int" }],
-  snapshot: [49, { zxid: "zxid", clusterId: "text", membership: "text", forced: "bool" }],
+  snapshot: [49, { zxid: "zxid", clusterId: "text", membership: "text", forced: "bool" }, { epochs: "epochs" }],
   snapshotChunk: [50, { chunk: "bytes" }],
   snapshotEnd: [51, {}],
   commit: [52, { zxid: "zxid" }],
@@ -68,35 +91,48 @@ const MESSAGES = {
   handover: [57, { successor: "int", zxid: "zxid" }],
   refuse: [58, { reason: "text" }],
   diverged: [59, { zxid: "zxid" }],
-} as const satisfies Record<string, readonly [number, Record<string, keyof FieldTypes>]>;
+} as const satisfies Record<string, readonly [number, Schema, Schema?]>;
 
 type Name = keyof typeof MESSAGES;
-type Fields<Schema> = { readonly [Key in keyof Schema]: FieldTypes[Schema[Key] & keyof FieldTypes] };
-export type MessageOf<N extends Name> = { readonly type: N } & Fields<(typeof MESSAGES)[N][1]>;
+type Fields<S> = { readonly [Key in keyof S]: FieldTypes[S[Key] & keyof FieldTypes] };
+type Appended<Row> = Row extends readonly [number, Schema, infer S] ? Fields<S> : unknown;
+export type MessageOf<N extends Name> = { readonly type: N } & Fields<(typeof MESSAGES)[N][1]> &
+  Appended<(typeof MESSAGES)[N]>;
 export type Message = { [N in Name]: MessageOf<N> }[Name];
 
-const CODECS: {
-  [T in keyof FieldTypes]: { read(from: Reader): FieldTypes[T]; write(to: Writer, value: FieldTypes[T]): void };
-} = {
-  bool: { read: (from) => from.bool(), write: (to, value) => to.bool(value) },
-  int: { read: (from) => from.int(), write: (to, value) => to.int(value) },
-  count: { read: (from) => from.safeLong(), write: (to, value) => to.safeLong(value) },
-  zxid: { read: (from) => from.long(), write: (to, value) => to.long(value) },
-  text: { read: (from) => present(from.string()), write: (to, value) => to.string(value) },
-  bytes: { read: (from) => present(from.buffer()), write: (to, value) => to.buffer(value) },
+interface Codec<T> {
+  readonly absent: T;
+  read(from: Reader): T;
+  write(to: Writer, value: T): void;
+}
+
+const CODECS: { [T in keyof FieldTypes]: Codec<FieldTypes[T]> } = {
+  bool: { absent: false, read: (from) => from.bool(), write: (to, value) => to.bool(value) },
+  int: { absent: 0, read: (from) => from.int(), write: (to, value) => to.int(value) },
+  count: { absent: 0, read: (from) => from.safeLong(), write: (to, value) => to.safeLong(value) },
+  zxid: { absent: 0n, read: (from) => from.long(), write: (to, value) => to.long(value) },
+  text: { absent: "", read: (from) => present(from.string()), write: (to, value) => to.string(value) },
+  bytes: { absent: Buffer.alloc(0), read: (from) => present(from.buffer()), write: (to, value) => to.buffer(value) },
+  epochs: { absent: [], read: readEpochs, write: writeEpochs },
 };
 
 interface Layout {
   readonly name: string;
   readonly code: number;
-  readonly fields: readonly { key: string; read(from: Reader): unknown; write(to: Writer, value: unknown): void }[];
+  readonly fields: readonly (Codec<unknown> & { readonly key: string; readonly isAppended: boolean })[];
 }
 
-const LAYOUTS: Layout[] = Object.entries(MESSAGES).map(([name, [code, schema]]) => ({
-  name,
-  code,
-  fields: Object.entries<keyof FieldTypes>(schema).map(([key, type]) => ({ key, ...CODECS[type] })),
-}));
+const LAYOUTS: Layout[] = Object.entries<readonly [number, Schema, Schema?]>(MESSAGES).map(
+  ([name, [code, schema, appended = {}]]) => ({
+    name,
+    code,
+    fields: Object.entries({ ...schema, ...appended }).map(([key, type]) => ({
+      key,
+      isAppended: key in appended,
+      ...CODECS[type],
+    })),
+  }),
+);
 const BY_NAME = new Map(LAYOUTS.map((layout) => [layout.name, layout]));
 const BY_CODE = new Map(LAYOUTS.map((layout) => [layout.code, layout]));
 
@@ -111,7 +147,9 @@ export function readMessage({ type, payload }: Frame): Message | undefined {
   const layout = BY_CODE.get(type);
   if (!layout) return undefined;
   const message: Record<string, unknown> = { type: layout.name };
-  for (const { key, read } of layout.fields) message[key] = read(payload);
+  for (const { key, read, isAppended, absent } of layout.fields) {
+    message[key] = isAppended && payload.remaining === 0 ? absent : read(payload);
+  }
   return message as Message;
 }
 

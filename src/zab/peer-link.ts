@@ -1,4 +1,5 @@
 import { type Batch, isBatch, readBatch } from "../protocol/batch.ts";
+import { OWN_FEATURES } from "../protocol/features.ts";
 import { MAX_FRAME_BYTES, openFrame } from "../protocol/frames.ts";
 import type { Link, LinkHandler, PeerPort } from "../protocol/host.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
@@ -52,7 +53,8 @@ export class PeerLink implements LinkHandler {
     const self = context.history.member(serverId);
     peer.link = context.host.network.dial(member, port, peer);
     peer.output.long(BigInt(serverId));
-    peer.send({ type: "hello", version: PROTOCOL_VERSION, id: serverId, member: self ? formatMember(self) : "" });
+    const sender = { id: serverId, member: self ? formatMember(self) : "", process: context.process };
+    peer.send({ type: "hello", version: PROTOCOL_VERSION, features: OWN_FEATURES, ...sender });
     return peer;
   }
 
@@ -61,6 +63,10 @@ export class PeerLink implements LinkHandler {
     peer.link = link;
     peer.preamble = Buffer.alloc(0);
     return peer;
+  }
+
+  get address(): string {
+    return this.link.address;
   }
 
   /** Lifts the size limit that strangers have. */

@@ -1,14 +1,16 @@
 import type { Host, Link, LinkHandler, PeerPort } from "../protocol/host.ts";
 import type { Journal } from "../protocol/journal.ts";
+import { describeQuorumRule } from "../protocol/membership.ts";
 import { AwakeClock } from "./awake-clock.ts";
 import type { Application, Context, Ending, ZabSettings } from "./context.ts";
 import { chooseLeader, elects, explainWait, hasHistory, isStranger, outranks } from "./election.ts";
 import { History } from "./history.ts";
 import { Leader } from "./leader.ts";
 import { Learner } from "./learner.ts";
-import { type Message, type MessageOf, PROTOCOL_VERSION } from "./messages.ts";
+import { type Message, type MessageOf, OLDEST_PROTOCOL_VERSION } from "./messages.ts";
 import { PeerError, PeerLink } from "./peer-link.ts";
 import { type Phase, Presence, type Status } from "./presence.ts";
+import { VoterDisagreements } from "./voter-disagreements.ts";
 
 const TICKS_PER_HEARTBEAT = 2;
 /** How long each better-placed server is given to stand first. */
@@ -24,6 +26,11 @@ export class Zab {
   role: Leader | Learner | undefined = undefined;
   private readonly context: Context;
   private readonly presence: Presence;
+  private readonly disagreements: VoterDisagreements;
+  /** Until `start`: whether the files that are being loaded show a history. */
+  private loading: { readonly showsHistory: boolean } | undefined;
+  /** Servers that had a history when they were last heard. While there is one, nobody founds a new ensemble. */
+  private readonly seenWithHistory = new Set<number>();
   /** Without a role, a server is looking once its disk has caught up, so that its vote is what it would recover. */
   private looking = false;
   private lookingSince = 0;
@@ -41,19 +48,44 @@ export class Zab {
     this.tickInterval = settings.heartbeatInterval / TICKS_PER_HEARTBEAT;
     this.awake = new AwakeClock(host.clock, 2 * settings.heartbeatInterval);
     this.history = new History(settings, journal, application);
-    this.context = { settings, host, journal, application, warn, awake: this.awake, history: this.history };
+    this.loading = { showsHistory: false };
+    const process = host.random.bytes(4).readInt32BE(0) | 1;
+    this.context = { settings, host, process, journal, application, warn, awake: this.awake, history: this.history };
     this.presence = new Presence(
       this.context,
       () => this.status(),
       () => this.reconsider(),
     );
+    this.disagreements = new VoterDisagreements(this.context);
     journal.onDurable = () => {
       this.history.release();
       this.role?.onDurable();
     };
   }
 
+  /** What every member supports, as a mask of `Feature`s. */
+  get features(): number {
+    return this.presence.commonFeatures();
+  }
+
+  get isLoading(): boolean {
+    return this.loading !== undefined;
+  }
+
+  /** Whether a server within reach has a history that cannot be one with ours. */
+  get seesFork(): boolean {
+    const own = this.status();
+    return this.presence.statuses().some((peer) => isStranger(own, peer));
+  }
+
+  /** From now on it tells its peers that it has a history, so that empty ones do not found an ensemble without it. */
+  beginLoading(hasOtherData: boolean): void {
+    this.loading = { showsHistory: hasOtherData || this.context.journal.showsHistory() };
+  }
+
   start(): void {
+    this.loading = undefined;
+    this.warnIfLeavingEnsemble();
     this.lookOnceFlushed();
     this.presence.tick();
   }
@@ -65,6 +97,9 @@ export class Zab {
     this.presence.tick();
     this.role?.tick();
     for (const link of this.ungreeted) if (awake.now() - link.heardAt > settings.leaderTimeout) this.dismiss(link);
+    if (this.loading) return;
+    this.disagreements.check(this.status(), this.presence.statuses());
+    this.stayOutIfTwin();
     this.reconsider();
     if (this.role?.serving) this.explainAt = awake.now() + 3 * settings.leaderTimeout;
     else if (awake.now() >= Math.max(this.explainAt, 3 * settings.leaderTimeout)) {
@@ -98,6 +133,9 @@ export class Zab {
   whyNotServing(): string {
     const { role, presence } = this;
     if (this.stopped) return "it is stopping";
+    if (this.loading) return "it is loading its data";
+    const witness = presence.witnessOfTwin();
+    if (witness !== undefined) return this.describeClash(witness);
     if (this.lastRefusal) return this.lastRefusal;
     if (role instanceof Learner) return `it is catching up with server ${role.leader.id}`;
     if (role) return "it is bringing a quorum up to date, to lead it";
@@ -110,12 +148,13 @@ export class Zab {
     const message = (received: Message): void => {
       if (received.type === "hello") {
         hello = this.checkHello(received, socket);
+        this.presence.noteFeatures(hello);
         if (port === "quorum") return;
         this.ungreeted.delete(link);
         this.presence.addSubscriber(link, hello);
-      } else if (hello && received.type === "join" && this.role instanceof Leader) {
+      } else if (hello && received.type === "join" && this.role instanceof Leader && this.mayJoin(hello, this.role)) {
         this.ungreeted.delete(link);
-        this.role.addLearner(hello.id, link, received);
+        this.role.addLearner(hello, link, received);
       } else this.dismiss(link);
     };
     const link = PeerLink.accept(this.context, socket, { message, closed: () => this.ungreeted.delete(link) });
@@ -126,8 +165,38 @@ export class Zab {
     return link;
   }
 
+  /** Of two processes with one id, the one at the id's own address wins. Failing that, the one that came first stays. */
+  private mayJoin(hello: MessageOf<"hello">, leader: Leader): boolean {
+    return !leader.isTaken(hello) || this.presence.processAt(hello.id) === hello.process;
+  }
+
+  private stayOutIfTwin(): void {
+    const witness = this.presence.witnessOfTwin();
+    if (witness === undefined) return;
+    this.role?.end({ reason: this.describeClash(witness) });
+    if (this.awake.now() >= this.explainAt) this.presence.confessClash();
+  }
+
+  private describeClash(witness: number): string {
+    const { serverId } = this.context.settings;
+    return `another process uses its id ${serverId}, and answers server ${witness} at that id's address. Correct myid here`;
+  }
+
+  private warnIfLeavingEnsemble(): void {
+    const { history, host, journal, settings } = this.context;
+    if (!history.isLeavingEnsemble) return;
+    const { acceptedLeader } = journal.vows;
+    // Of an epoch without an id, all that is known is who led it.
+    const wasMember =
+      (history.loggedEpochs.at(-1)?.id ?? 0n) !== 0n || ![-1, settings.serverId].includes(acceptedLeader);
+    host.log[wasMember ? "warn" : "info"](
+      `${wasMember ? "This data belongs to an ensemble, but no" : "No"} other server is configured. The data now gets a ` +
+        "history of its own, and can rejoin an earlier ensemble only by `zabra recover --rejoin`, which gives up its writes",
+    );
+  }
+
   private checkHello(hello: MessageOf<"hello">, socket: Link): MessageOf<"hello"> {
-    if (hello.version < PROTOCOL_VERSION)
+    if (hello.version < OLDEST_PROTOCOL_VERSION)
       throw new PeerError(`speaks protocol version ${hello.version}, which is too old`);
     if (hello.id === this.context.settings.serverId) throw new PeerError(`has this server's own id, ${hello.id}`);
     if (socket.mayBe?.(hello.id) === false) throw new PeerError(`is not entitled to speak as server ${hello.id}`);
@@ -141,10 +210,35 @@ export class Zab {
 
   private status(): Status {
     const { history, role } = this;
-    const { acceptedEpoch: epoch, standing } = this.context.journal.vows;
+    const { acceptedEpoch: epoch, standing, mustRejoin } = this.context.journal.vows;
+    const id = this.context.settings.serverId;
+    if (this.loading) {
+      const expectsHistory = this.loading.showsHistory;
+      // A server of the first release knows a history only by a member's last zxid.
+      const claim = expectsHistory
+        ? ({ standing: "member", last: 1n } as const)
+        : ({ standing: "empty", last: 0n } as const);
+      return {
+        id,
+        phase: "loading",
+        epoch: 0,
+        clusterId: "",
+        committed: 0n,
+        epochs: [],
+        quorumRule: "",
+        expectsHistory,
+        ...claim,
+      };
+    }
     const leader = role instanceof Learner && role.serving ? role.leader : undefined;
-    const { last, clusterId } = history;
-    return { id: this.context.settings.serverId, phase: this.phase(), standing, epoch, last, clusterId, leader };
+    const vote = { id, standing, epoch, last: history.last, expectsHistory: mustRejoin };
+    return {
+      ...vote,
+      ...history.outline,
+      phase: this.phase(),
+      quorumRule: describeQuorumRule(history.membership),
+      leader,
+    };
   }
 
   private phase(): Phase {
@@ -156,6 +250,10 @@ export class Zab {
 
   private reconsider(): void {
     const { role } = this;
+    for (const peer of this.presence.statuses()) {
+      if (hasHistory(peer) && this.history.member(peer.id)) this.seenWithHistory.add(peer.id);
+      else this.seenWithHistory.delete(peer.id);
+    }
     if (role?.serving) this.lastRefusal = "";
     else if (role instanceof Leader && role.epoch === 0) {
       const own = this.status();
@@ -163,7 +261,7 @@ export class Zab {
       if (rival && (rival.phase === "leading" || outranks(rival, own))) {
         role.end({ reason: `server ${rival.id} is better placed` });
       }
-    } else if (this.phase() === "looking") this.look();
+    } else if (this.phase() === "looking" && this.presence.witnessOfTwin() === undefined) this.look();
     if (this.phase() === this.announcedPhase) return;
     this.announcedPhase = this.phase();
     this.presence.announce();
@@ -182,7 +280,7 @@ export class Zab {
     const welcome = (id: number): boolean => now >= (this.shunned.get(id) ?? 0);
     const chosen = chooseLeader(
       own,
-      peers.filter(({ id }) => welcome(id)),
+      peers.filter(({ id, last }) => welcome(id) && (last > 0n || this.seenWithHistory.size === 0)),
     );
     const leader = chosen && this.presence.member(chosen.id);
     if (leader) {
@@ -192,7 +290,8 @@ export class Zab {
 
     const rivals = peers.filter((peer) => peer.phase === "looking" && history.isVoter(peer.id));
     // A server with history may be only a moment away.
-    const historyExists = this.presence.statuses().some(hasHistory);
+    const historyExists =
+      own.expectsHistory || this.seenWithHistory.size > 0 || this.presence.statuses().some(hasHistory);
     const mayFound = now - this.lookingSince >= settings.leaderTimeout && !historyExists;
     // Voters that missed the end of a reconfig may need the vote of a server that it removed. If that one's log is
     // longer it cannot give its vote, so it stands last of all, brings them up to date, and hands over.

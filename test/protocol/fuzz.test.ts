@@ -127,7 +127,14 @@ function strangersTalk(random: Random, { zab, services, store }: Replica): Buffe
     ]);
   const joining = { standing: int(0), acceptedEpoch: int(store.vows.acceptedEpoch), acceptedLeader: int(-1) };
   const opening: Message[] = [
-    { type: "hello", version: int(PROTOCOL_VERSION), id: 9, member: usually("127.0.0.1:91:92", ["", ":", "[::"]) },
+    {
+      type: "hello",
+      version: int(PROTOCOL_VERSION),
+      id: 9,
+      member: usually("127.0.0.1:91:92", ["", ":", "[::"]),
+      features: int(1),
+      process: int(1),
+    },
     {
       type: "join",
       ...joining,
@@ -136,6 +143,8 @@ function strangersTalk(random: Random, { zab, services, store }: Replica): Buffe
       clusterId,
       lineage,
       needsSnapshot: usually(false, [true]),
+      committed: zxid(commit),
+      epochs: usually([], [[{ epoch: int(1), id: zxid(-2n), previous: zxid(0n) }]]),
     },
     { type: "promise" },
     { type: "ack", zxid: zxid(last) },

@@ -126,6 +126,14 @@ export class Cluster {
   observe(server: Server, replica: Replica): void {
     const { ledger, world } = this;
     const { applier, services, store } = replica;
+    if (server.isForked) {
+      const fail = (act: string) => () => {
+        throw new Violation(`${server.name}, whose history has forked, ${act}`);
+      };
+      tap(services.forwarder, "connect", fail("serves"));
+      for (const method of ["append", "truncate", "receiveSnapshot"]) tap(store, method, fail("changes its log"));
+      return;
+    }
     const count = (path: string) => () => world.count(path, server.id);
     tap(applier, "apply", (batch) => ledger.applying(server, replica, batch));
     applier.onApplied.push(() => ledger.applied(server, replica));

@@ -16,6 +16,7 @@ export function markHarmed(server: Server, what: string): void {
 export function emptyFolders(server: Server): void {
   server.kill();
   server.disk.medium.wipe();
+  server.isForked = false;
   markHarmed(server, "its folders are emptied");
 }
 

@@ -1,8 +1,10 @@
 /** Everything that goes wrong in a random run. Each fault ends by itself, or when the run heals. */
 import type { Membership } from "../../src/protocol/membership.ts";
+import { later, zxidOf } from "../../src/protocol/zxid.ts";
 import type { Cluster } from "./cluster.ts";
 import { emptyFolders, spoilFile } from "./damage.ts";
 import { isMajority } from "./ledger.ts";
+import { imageOf, runAlone, runFromImages, startWithWrongLogFolder } from "./mistakes.ts";
 import type { Server } from "./server.ts";
 import type { Dice } from "./world.ts";
 
@@ -102,6 +104,21 @@ export class Faults {
         spoilFile(server, this.dice.pick([/\.log$/, /\.log$/, /\.snapshot$/, /\.state$/]), how);
       }),
 
+    runAlone: () => this.fork(0n, (server) => runAlone(server, this.dice.below(12))),
+    oldDiskImages: () => {
+      const { servers } = this.cluster;
+      if (!servers.every(({ health, isServing }) => health === "sound" && isServing)) return;
+      const images = new Map(servers.map((server) => [server.id, imageOf(server)]));
+      const end = servers.map(({ replica }) => replica?.store.last ?? 0n).reduce(later);
+      this.later(this.duration() / 2, () => this.fork(end, (one) => runFromImages(one, images, this.dice.below(12))));
+    },
+    wrongLogFolder: () => {
+      const server = this.victim();
+      if (server.health !== "sound") return;
+      server.losePower();
+      startWithWrongLogFolder(server);
+    },
+
     clientMoves: () => {
       const client = this.dice.pick(this.cluster.clients);
       if (client.isGone || client.isPaused) return;
@@ -148,6 +165,7 @@ export class Faults {
       if (servers.includes(server)) world.after(1, () => server.start());
     };
     for (const server of servers) {
+      if (server.isForked) emptyFolders(server);
       server.disk.mend();
       network.lag.delete(server.id);
       for (const other of servers) network.mend(server.id, other.id);
@@ -197,6 +215,18 @@ export class Faults {
       world.note("fault", `MENDS ${names}`);
       for (const [from, to] of links) network.mend(from, to);
     });
+  }
+
+  /** Only a server that has committed something past the fork can tell that the other history is not just longer. */
+  private fork(at: bigint, inflict: (server: Server) => void): void {
+    const { servers, settings } = this.cluster;
+    const canTell = ({ health, replica }: Server): boolean =>
+      health === "sound" &&
+      replica !== undefined &&
+      replica.serving &&
+      replica.store.durableCommit > at &&
+      replica.zab.history.epochs.some(({ epoch }) => zxidOf(epoch, 0) <= replica.store.durableCommit);
+    if (!settings.reconfigEnabled && this.memberships.length === 1 && servers.every(canTell)) this.harm(inflict);
   }
 
   private harm(inflict: (server: Server) => void): void {

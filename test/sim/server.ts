@@ -30,6 +30,8 @@ export class Server {
   lastError: Error | undefined = undefined;
   /** A test has made its tree differ. */
   isTamperedWith = false;
+  /** Its files hold another history than the ledger's, until they are emptied. */
+  isForked = false;
   readonly logged: string[] = [];
 
   constructor(
@@ -105,7 +107,7 @@ export class Server {
     return (socket) => {
       const { process } = this;
       if (!this.hasPower || process?.isPaused) return "silent";
-      if (!process?.isListening) return "refused";
+      if (!process || (port !== "election" && !process.isListening)) return "refused";
       const { replica } = process;
       const accept = () =>
         port === "client"
@@ -133,7 +135,9 @@ export class Process implements Party {
   constructor(private readonly server: Server) {
     this.place = server.id;
     server.disk.user = this;
-    this.replica = new Replica(server.settings, this.host(), {
+    // Cut off from the others, a forked server cannot know better than to serve reads.
+    const settings = { ...server.settings, readOnlyMode: server.settings.readOnlyMode && !server.isForked };
+    this.replica = new Replica(settings, this.host(), {
       authority: AUTHORITY,
       membershipChanged: (membership) => {
         server.settings = { ...server.settings, membership };

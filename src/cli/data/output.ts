@@ -21,8 +21,8 @@ export function nextSteps({ replica: { membership, serverId } }: Config): string
   const others = membership.members.map(({ id }) => id).filter((id) => id !== serverId);
   if (others.length === 0) return ["Start the server."];
   return [
-    `The other servers (${others.join(", ")}) must start empty: run \`zabra recover --rejoin <zoo.cfg>\` on those ` +
-      "that have data. Start this server first, or empty ones may found an ensemble of their own.",
+    `The other servers (${others.join(", ")}) must start empty: run \`zabra recover --rejoin <zoo.cfg>\` on each, ` +
+      "even if it has no data. Then start all of them, in any order.",
     "They serve once every voter in zoo.cfg is up, so take out any that is gone for good.",
   ];
 }

@@ -39,7 +39,7 @@ async function rejoin(site: Site, config: Config, flags: RecoverFlags): Promise<
   if (config.standalone) throw new Error(`${config.file} lists no other server to copy the data from`);
   say(
     `Server ${config.replica.serverId} will start empty, and have no vote until it has copied a leader's data.`,
-    "MAY BE LOST: writes that no other server has. If every server is emptied, the ensemble starts with no znodes.",
+    "MAY BE LOST: writes that no other server has. It helps found no new ensemble, so one server must keep its data.",
   );
   if (!(await isConfirmed(flags))) return;
   const setAside = await beginEmpty(site);

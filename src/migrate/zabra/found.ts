@@ -52,7 +52,16 @@ export async function found(site: Site, { history, clusterId, keepOld }: Foundin
   const log = new LogFiles(logFolder, random, 0);
   await complete(log.startSegment(generation, zxid)).finally(() => log.close());
   const vows = history && { standing: "member" as const, acceptedEpoch: history.acceptedEpoch };
-  await complete(writeState(dataFolder, { ...FIRST_STATE, ...vows, generation, newestSegment: zxid, committed: zxid }));
+  await complete(
+    writeState(dataFolder, {
+      ...FIRST_STATE,
+      ...vows,
+      mustRejoin: !history,
+      generation,
+      newestSegment: zxid,
+      committed: zxid,
+    }),
+  );
 
   for (const { folder, files } of kept) {
     for (const { name } of files) await publish(join(folder.path, name), join(folder.path, aside, name));

@@ -1,0 +1,10 @@
+/**
+ * What servers can do beyond the first release, as bits. Each tells the others its own, and a feature is switched on
+ * only while every member has it. A server of the first release says nothing, and so has none.
+ */
+export const Feature = {
+  /** It gives each epoch an id, and refuses a history that has forked from its own. */
+  epochIds: 1,
+} as const;
+
+export const OWN_FEATURES: number = Object.values(Feature).reduce((all: number, feature) => all | feature, 0);
