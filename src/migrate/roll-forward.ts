@@ -1,5 +1,5 @@
 /** Plays a log over a backup, to its end or to a chosen point. */
-import { BatchKind } from "../protocol/batch.ts";
+import { type EpochStart, epochStartOf, firstClusterId, reusedEpoch } from "../protocol/epochs.ts";
 import { epochOf, hex } from "../protocol/zxid.ts";
 import { catchDamage, DamageError } from "../storage/files.ts";
 import { SnapshotReader } from "../storage/snapshot-files.ts";
@@ -19,8 +19,9 @@ export function rollForward(machine: OfflineTree, source: Site, stop?: Point): n
   const start = machine.zxid;
   const tooNew = () =>
     new DataError(`The backup is at zxid ${hex(start)}, past the point to stop at. Use an older one.`);
-  const checkCluster = (id: string) => {
-    if (id === "" || machine.clusterId === "" || id === machine.clusterId) return;
+  const checkCluster = (id: string, epochs: readonly EpochStart[] = []) => {
+    const isKin = id === "" || machine.clusterId === "" || firstClusterId(id) === firstClusterId(machine.clusterId);
+    if (isKin && !reusedEpoch(machine.epochs, epochs)) return;
     throw new DataError(`The log in ${where} belongs to another ensemble than the backup, or to a restored one`);
   };
   if (stop && isAfter({ zxid: start, time: lastWriteTime(machine.tree) }, stop)) throw tooNew();
@@ -34,7 +35,7 @@ export function rollForward(machine: OfflineTree, source: Site, stop?: Point): n
     const reader = catchDamage(() => new SnapshotReader(source.dataFolder, file));
     if (reader instanceof DamageError) continue;
     reader.close();
-    checkCluster(reader.head.clusterId);
+    checkCluster(reader.head.clusterId, reader.head.epochs);
   }
 
   // The segment with the backup's last transaction is read too, for the time of that.
@@ -45,7 +46,8 @@ export function rollForward(machine: OfflineTree, source: Site, stop?: Point): n
   const epoch = epochOf(logs[logs.length - 1].zxid);
   let reached = logs[first].zxid;
   for (const batch of batchesIn(source.logFolder, logs.slice(first))) {
-    if (batch.kind === BatchKind.epoch) checkCluster(batch.note.split("\n")[0]);
+    const opening = epochStartOf(batch);
+    if (opening) checkCluster(batch.note.split("\n")[0], [opening]);
     if (batch.last > start && batch.previous !== machine.zxid) {
       throw new DataError(`The log in ${where} does not pass through the backup's zxid, ${hex(start)}`);
     }

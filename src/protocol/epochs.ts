@@ -40,6 +40,19 @@ export function passesOver(epochs: readonly EpochStart[], zxid: bigint): boolean
   return next !== undefined && next.previous < zxid;
 }
 
+/** An epoch that two leaders have used, one in each of these histories. */
+export function reusedEpoch(ours: readonly EpochStart[], theirs: readonly EpochStart[]): EpochStart | undefined {
+  return theirs.find(({ epoch, id, previous }) => {
+    const own = ours.findLast((start) => start.epoch === epoch);
+    return own && (own.previous !== previous || own.id !== id);
+  });
+}
+
+/** Data that leaves its ensemble gets a new cluster id: the first one, a plus sign, and a part of its own. */
+export function firstClusterId(clusterId: string): string {
+  return clusterId.split("+")[0];
+}
+
 export function writeEpochs(out: Writer, epochs: readonly EpochStart[]): void {
   out.list(epochs, (_, { epoch, id, previous }) => out.int(epoch).long(id).long(previous));
 }

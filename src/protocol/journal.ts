@@ -6,6 +6,8 @@ import type { SnapshotHead, SnapshotSink } from "./state-machine.ts";
 export const STANDINGS = ["member", "empty", "damaged"] as const;
 export type Standing = (typeof STANDINGS)[number];
 
+export const NO_LEADER = -1;
+
 export interface Vows {
   /** The server has promised `acceptedLeader` to follow nobody from an earlier epoch. */
   readonly acceptedEpoch: number;

@@ -1,5 +1,5 @@
 import type { Folder } from "../protocol/host.ts";
-import { STANDINGS, type Vows } from "../protocol/journal.ts";
+import { NO_LEADER, STANDINGS, type Vows } from "../protocol/journal.ts";
 import { encodeHeader, FrameFile } from "./files.ts";
 import { type Job, synced } from "./jobs.ts";
 
@@ -15,7 +15,7 @@ export interface SavedState extends Vows {
 
 export const FIRST_STATE: SavedState = {
   acceptedEpoch: 0,
-  acceptedLeader: -1,
+  acceptedLeader: NO_LEADER,
   standing: "empty",
   mustRejoin: false,
   generation: 1,

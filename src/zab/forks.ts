@@ -1,5 +1,5 @@
 /** Tells two servers' histories apart where neither may replace the other, because each has writes of its own. */
-import { type EpochStart, passesOver, wasOpenedAlone } from "../protocol/epochs.ts";
+import { type EpochStart, passesOver, reusedEpoch, wasOpenedAlone } from "../protocol/epochs.ts";
 import { hex, zxidOf } from "../protocol/zxid.ts";
 
 /** What a server tells of its history. A server of the first release tells only its cluster id. */
@@ -42,11 +42,4 @@ export function lacksCommitOf(epochs: readonly EpochStart[], other: Outline): bo
 /** An epoch that is only logged proves nothing: a later leader may have rightly committed what it left out. */
 function committedEpochs({ epochs, committed }: Outline): EpochStart[] {
   return epochs.filter(({ epoch }) => zxidOf(epoch, 0) <= committed);
-}
-
-function reusedEpoch(ours: readonly EpochStart[], theirs: readonly EpochStart[]): EpochStart | undefined {
-  return theirs.find(({ epoch, id, previous }) => {
-    const own = ours.findLast((start) => start.epoch === epoch);
-    return own && (own.previous !== previous || own.id !== id);
-  });
 }

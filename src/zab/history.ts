@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { type Batch, BatchKind } from "../protocol/batch.ts";
-import { type EpochStart, epochStartOf, wasOpenedAlone } from "../protocol/epochs.ts";
+import { type EpochStart, epochStartOf, firstClusterId, wasOpenedAlone } from "../protocol/epochs.ts";
 import type { Journal } from "../protocol/journal.ts";
 import { isQuorum, type Member, type Membership } from "../protocol/membership.ts";
 import { formatMembership, parseMembership } from "../protocol/membership-text.ts";
@@ -99,7 +99,8 @@ export class History implements StateMachine {
     const isStandalone = membership.members.some((member) => member.addresses.length === 0);
     const records = settings.reconfigEnabled && !isLogged && !isStandalone;
     const text = records ? formatMembership({ ...membership, version: membership.version || zxid }) : "";
-    return `${(!this.isLeavingEnsemble && this.lineage) || newClusterId}\n${text}`;
+    const clusterId = this.isLeavingEnsemble ? `${firstClusterId(this.lineage)}+${newClusterId}` : this.lineage;
+    return `${clusterId || newClusterId}\n${text}`;
   }
 
   load(head: SnapshotHead): SnapshotSink {

@@ -1,5 +1,5 @@
 import type { Host, Link, LinkHandler, PeerPort } from "../protocol/host.ts";
-import type { Journal } from "../protocol/journal.ts";
+import { type Journal, NO_LEADER } from "../protocol/journal.ts";
 import { describeQuorumRule } from "../protocol/membership.ts";
 import { AwakeClock } from "./awake-clock.ts";
 import type { Application, Context, Ending, ZabSettings } from "./context.ts";
@@ -184,11 +184,11 @@ export class Zab {
 
   private warnIfLeavingEnsemble(): void {
     const { history, host, journal, settings } = this.context;
-    if (!history.isLeavingEnsemble) return;
-    const { acceptedLeader } = journal.vows;
+    // Data that was just restored has had no leader yet.
+    if (!history.isLeavingEnsemble || journal.vows.acceptedLeader === NO_LEADER) return;
     // Of an epoch without an id, all that is known is who led it.
     const wasMember =
-      (history.loggedEpochs.at(-1)?.id ?? 0n) !== 0n || ![-1, settings.serverId].includes(acceptedLeader);
+      (history.loggedEpochs.at(-1)?.id ?? 0n) !== 0n || journal.vows.acceptedLeader !== settings.serverId;
     host.log[wasMember ? "warn" : "info"](
       `${wasMember ? "This data belongs to an ensemble, but no" : "No"} other server is configured. The data now gets a ` +
         "history of its own, and can rejoin an earlier ensemble only by `zabra recover --rejoin`, which gives up its writes",

@@ -1,5 +1,6 @@
 /** Zabra's own folders and backups as trees. Nothing in them is changed. */
 import type { Batch } from "../../protocol/batch.ts";
+import type { EpochStart } from "../../protocol/epochs.ts";
 import type { Folder } from "../../protocol/host.ts";
 import type { SnapshotHead, SnapshotSink, StateMachine } from "../../protocol/state-machine.ts";
 import { epochOf } from "../../protocol/zxid.ts";
@@ -19,6 +20,7 @@ export class OfflineTree implements StateMachine {
   zxid = 0n;
   /** Of the snapshot. */
   clusterId = "";
+  epochs: readonly EpochStart[] = [];
   /** Of the last transaction that was applied. */
   time: number | undefined;
 
@@ -33,6 +35,7 @@ export class OfflineTree implements StateMachine {
         this.tree = loader?.finish() ?? Tree.fresh();
         this.zxid = head.zxid;
         this.clusterId = head.clusterId;
+        this.epochs = head.epochs ?? [];
       },
     };
   }
