@@ -14,6 +14,7 @@ const mayImport = {
   client: ["auth"],
   replica: ["tree", "zab", "storage", "auth"],
   recipes: ["client"],
+  callbacks: ["client"],
   migrate: ["tree", "storage"],
   admin: ["replica", "config", "auth", "tree", "storage"],
   console: ["client", "recipes"],

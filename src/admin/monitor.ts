@@ -34,7 +34,9 @@ export class Monitor {
 
   /** Clients choose features by the release in front, and monitors split the text at ", built on". */
   get version(): string {
-    const built = statSync(new URL(import.meta.url), { throwIfNoEntry: false })?.mtime ?? new Date(0);
+    // As CommonJS, or in a CommonJS bundle, the module has no URL.
+    const file = import.meta.url ? new URL(import.meta.url) : __filename;
+    const built = statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date(0);
     return `3.9.5-zabra-${VERSION}, built on ${built.toISOString().slice(0, 16).replace("T", " ")} UTC`;
   }
 

@@ -1,5 +1,5 @@
 import { Code, Op } from "../protocol/codes.ts";
-import { MalformedError, type Reader } from "../protocol/jute.ts";
+import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 import { type Acl, STAT_BYTES, type Stat } from "../protocol/records.ts";
 import type { Chroot } from "./address.ts";
 import { checkArray, NODE_KIND } from "./arguments.ts";
@@ -71,6 +71,11 @@ function readPart(chroot: Chroot, { op, path }: ReadOperation): Request<unknown>
   throw new BadArgumentsError({}, `each part's op must be "getData" or "getChildren"`);
 }
 
+export function writeParts(writer: Writer, parts: readonly Request<unknown>[]): void {
+  for (const part of parts) part.write(requests.writeMultiHeader(writer, part.op));
+  requests.writeMultiHeader(writer, Op.error);
+}
+
 function combine<T>(
   op: number,
   makeParts: () => Request<unknown>[],
@@ -90,8 +95,7 @@ function combine<T>(
     op,
     write(writer) {
       parts = makeParts();
-      for (const part of parts) part.write(requests.writeMultiHeader(writer, part.op));
-      requests.writeMultiHeader(writer, Op.error);
+      writeParts(writer, parts);
     },
     read: (reader) => parts.map((part, index) => readResult(reader, part, index)) as T,
   };
