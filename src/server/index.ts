@@ -1,5 +1,6 @@
 import { loadConfig } from "../config/config.ts";
 import type { Log } from "../protocol/host.ts";
+import type { Interceptor } from "./interceptor.ts";
 import { createLog } from "./log.ts";
 import type { SecurityOptions } from "./security/index.ts";
 import { NodeServer } from "./server.ts";
@@ -21,6 +22,8 @@ export interface ServerOptions extends SecurityOptions {
   readonly settings?: Readonly<Record<string, string | number | boolean>>;
   /** `console` fits. By default, warnings and errors go to standard error. */
   readonly log?: Log;
+  /** @internal */
+  readonly interceptor?: Interceptor;
 }
 
 export interface Server extends AsyncDisposable {

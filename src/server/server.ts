@@ -13,6 +13,7 @@ import { NodeFolder } from "./disk.ts";
 import { recordMembership } from "./dynamic-file.ts";
 import { hasZooKeeperFolders, lockAndMakeFolders } from "./folders.ts";
 import { Guard } from "./guard.ts";
+import type { Interceptor } from "./interceptor.ts";
 import { Ports } from "./ports.ts";
 import { openSecurity, type SecurityOptions } from "./security/index.ts";
 import { Sockets } from "./sockets.ts";
@@ -44,7 +45,7 @@ export class NodeServer {
   constructor(
     readonly config: Config,
     private readonly log: Log,
-    private readonly options: SecurityOptions = {},
+    private readonly options: SecurityOptions & { readonly interceptor?: Interceptor } = {},
   ) {
     const { membership, serverId } = config.replica;
     this.self = membership.members.find(({ id }) => id === serverId) as Member;
@@ -108,8 +109,9 @@ export class NodeServer {
     const clock = new NodeClock(guard);
     const sockets = new Sockets();
     const network = new Dialler(guard, sockets, security, config.connectTimeout);
+    const { interceptor } = this.options;
     const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder };
-    const replica: Replica = new Replica(config.replica, host, {
+    const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, {
       authority: security.authority,
       audit: security.audit,
       answerWord: (word) => answerWord(monitor, word),
@@ -118,7 +120,8 @@ export class NodeServer {
         this.adopt(membership);
       },
     });
-    const ports = new Ports({ config, log, guard, sockets, security, core: replica });
+    const core = interceptor?.wrapAcceptor(replica) ?? replica;
+    const ports = new Ports({ config, log, guard, sockets, security, core });
     const monitor = new Monitor(replica, config, sockets.fileLimit, () => config.client && ports.clientAddress?.port);
     cleanUps.push(() => this.recording);
     cleanUps.push(() => {
