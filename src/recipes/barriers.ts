@@ -1,10 +1,11 @@
-import type { Client } from "../client/client.ts";
+import { briefly } from "../client/briefly.ts";
 import { BadVersionError, ignore, NoNodeError } from "../client/errors.ts";
+import type { Client } from "../client/index.ts";
 import { type CallOptions, checkInteger } from "../client/options.ts";
 import { childPath } from "../protocol/paths.ts";
 import { childrenOf, createInLine, FRESH, type OwnNode, removeOnce, removeOwn } from "./nodes.ts";
 import { Recipe } from "./recipe.ts";
-import { briefly, inSession, type Watching, waitFor, waitUntilGone } from "./waiting.ts";
+import { inSession, type Watching, waitFor, waitUntilGone } from "./waiting.ts";
 
 /**
  * Holds waiters back while its node exists. It outlasts the session that set it.
@@ -13,10 +14,13 @@ import { briefly, inSession, type Watching, waitFor, waitUntilGone } from "./wai
  */
 export class Barrier extends Recipe {
   set({ signal }: CallOptions = {}): Promise<void> {
-    return this.zk.link.retry(signal, async () => {
-      await this.zk.sync("/", { signal });
-      await this.zk.ensurePath(this.path, { signal });
-    });
+    return this.zk.retry(
+      async () => {
+        await this.zk.sync("/", { signal });
+        await this.zk.ensurePath(this.path, { signal });
+      },
+      { signal },
+    );
   }
 
   async remove({ signal }: CallOptions = {}): Promise<void> {
@@ -31,7 +35,7 @@ export class Barrier extends Recipe {
   }
 
   private async setAt(signal: AbortSignal | undefined): Promise<bigint | undefined> {
-    return (await this.zk.link.retry(signal, () => this.zk.exists(this.path, { ...FRESH, signal })))?.czxid;
+    return (await this.zk.retry(() => this.zk.exists(this.path, { ...FRESH, signal }), { signal }))?.czxid;
   }
 }
 
@@ -96,7 +100,7 @@ export class DoubleBarrier extends Recipe {
   private async leave(node: OwnNode, round: string, signal: AbortSignal | undefined): Promise<void> {
     const { zk } = this;
     await briefly(zk, removeOwn(zk, node));
-    const others = await zk.link.retry(signal, () => this.members(round, signal));
+    const others = await zk.retry(() => this.members(round, signal), { signal });
     for (const { path } of others) await waitUntilGone(zk, path, signal);
   }
 

@@ -1,9 +1,9 @@
 import { EventEmitter } from "node:events";
 import { following, onAbort, orAbort } from "../client/abort.ts";
-import type { Client } from "../client/client.ts";
 import { ClosedError, ignore, NoNodeError } from "../client/errors.ts";
-import type { CallOptions } from "../client/options.ts";
+import type { CallOptions, Client } from "../client/index.ts";
 import { childPath, parentPath } from "../protocol/paths.ts";
+import { checkPath } from "./arguments.ts";
 import { type CachedNode, cachedNodeOf, followTree, type Mirror } from "./follow-tree.ts";
 import { FRESH } from "./nodes.ts";
 import { waitFor } from "./waiting.ts";
@@ -28,8 +28,8 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
     readonly path: string,
   ) {
     super();
-    zk.chroot.toServer(path);
-    this.running = following(zk.link.finished.signal);
+    checkPath(path);
+    this.running = following(zk.signal);
     onAbort(this.running.signal, () => this.wake());
   }
 

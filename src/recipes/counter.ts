@@ -18,7 +18,7 @@ export class Counter extends Recipe {
   /** 0 before the first addition. */
   async get({ signal }: CallOptions = {}): Promise<number> {
     const { zk, path } = this;
-    const node = await zk.link.retry(signal, () => zk.getData(path, { ...FRESH, signal }).catch(ignore(NoNodeError)));
+    const node = await zk.retry(() => zk.getData(path, { ...FRESH, signal }).catch(ignore(NoNodeError)), { signal });
     return node ? this.parse(node.data) : 0;
   }
 
@@ -34,14 +34,17 @@ export class Counter extends Recipe {
   private async addNow(amount: number, signal: AbortSignal | undefined): Promise<number> {
     const { zk, path } = this;
     for (;;) {
-      const node = await zk.link.retry(signal, () => zk.getData(path, { signal }).catch(ignore(NoNodeError)));
+      const node = await zk.retry(() => zk.getData(path, { signal }).catch(ignore(NoNodeError)), { signal });
       if (!node) {
-        await zk.link.retry(signal, () => zk.ensurePath(path, { signal }));
+        await zk.retry(() => zk.ensurePath(path, { signal }), { signal });
         continue;
       }
       const sum = checkInteger("the sum", this.parse(node.data) + amount, MIN_SAFE_INTEGER, MAX_SAFE_INTEGER);
       const write = { op: "setData", path, data: String(sum), version: node.stat.version } as const;
-      const isWritten = await writeOnce(zk, path, write, signal).then(() => true, ignore(BadVersionError, NoNodeError));
+      const isWritten = await writeOnce(zk, path, [write], signal).then(
+        () => true,
+        ignore(BadVersionError, NoNodeError),
+      );
       if (isWritten) return sum;
     }
   }

@@ -1,7 +1,8 @@
 import { ClosedError, ignore, NoNodeError } from "../client/errors.ts";
-import type { CallOptions, Value } from "../client/options.ts";
+import type { CallOptions, Client, Value } from "../client/index.ts";
+import { copyOf } from "./arguments.ts";
 import type { Held } from "./hold.ts";
-import { acquire, Kind, lineAt } from "./line.ts";
+import { acquire, type LockOptions, lineAt, namesFor } from "./line.ts";
 import { FRESH } from "./nodes.ts";
 import { Recipe } from "./recipe.ts";
 import { waitFor, waitUntilGone } from "./waiting.ts";
@@ -20,22 +21,43 @@ export interface Leader {
  *     await schedule({ signal: leadership.signal });
  */
 export class LeaderElection extends Recipe {
+  readonly #kind: string;
+
+  constructor(zk: Client, path: string, options: LockOptions = {}) {
+    super(zk, path);
+    this.#kind = namesFor(options).latch;
+  }
+
   /** Resolves on becoming the leader. `data` tells the others who that is. */
   campaign(data: Value = "", { signal }: CallOptions = {}): Promise<Held> {
-    return acquire(this.zk, this.path, Kind.latch, data, signal);
+    return acquire(this.zk, { parent: this.path, kind: this.#kind, data: copyOf(data) }, signal);
   }
 
   /** The present leader, if there is a candidate. */
   leader({ signal }: CallOptions = {}): Promise<Leader | undefined> {
     const { zk } = this;
-    return zk.link.retry(signal, async () => {
-      for (;;) {
-        const [first] = await lineAt(zk, this.path, { ...FRESH, signal });
-        if (!first) return undefined;
-        const node = await zk.getData(first.path, { signal }).catch(ignore(NoNodeError));
-        if (node) return { data: node.data, fencingToken: node.stat.czxid, path: first.path };
-      }
-    });
+    return zk.retry(
+      async () => {
+        for (;;) {
+          const [first] = await lineAt(zk, this.path, { ...FRESH, signal });
+          if (!first) return undefined;
+          const leader = await candidateAt(zk, first.path, signal);
+          if (leader) return leader;
+        }
+      },
+      { signal },
+    );
+  }
+
+  /** The leader, and then the other candidates in the order in which they would follow it. */
+  candidates({ signal }: CallOptions = {}): Promise<Leader[]> {
+    const { zk } = this;
+    const list = async (): Promise<Leader[]> => {
+      const line = await lineAt(zk, this.path, { ...FRESH, signal });
+      const candidates = await Promise.all(line.map(({ path }) => candidateAt(zk, path, signal)));
+      return candidates.filter((candidate) => candidate !== undefined);
+    };
+    return zk.retry(list, { signal });
   }
 
   /** The present leader and each later one, or undefined while there is none. A slow reader skips to the latest. */
@@ -57,4 +79,9 @@ export class LeaderElection extends Recipe {
       (await zk.exists(path, watching)) ? (await lineAt(zk, path, watching)).at(0) : undefined,
     );
   }
+}
+
+async function candidateAt(zk: Client, path: string, signal: AbortSignal | undefined): Promise<Leader | undefined> {
+  const node = await zk.getData(path, { signal }).catch(ignore(NoNodeError));
+  return node && { data: node.data, fencingToken: node.stat.czxid, path };
 }

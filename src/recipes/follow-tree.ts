@@ -1,9 +1,7 @@
 /** Keeps a copy of a subtree in step with the servers. */
 import { orAbort } from "../client/abort.ts";
-import type { Client } from "../client/client.ts";
 import { HistoryLostError, ignore, NoAuthError, NoNodeError, UnimplementedError } from "../client/errors.ts";
-import type { NodeData } from "../client/requests.ts";
-import type { WatchEvent } from "../client/watch-table.ts";
+import type { Client, NodeData, WatchEvent } from "../client/index.ts";
 import { Extension } from "../protocol/extensions.ts";
 import { FRESH } from "./nodes.ts";
 
@@ -73,19 +71,22 @@ async function followWatch(zk: Client, root: string, mirror: Mirror): Promise<vo
     const node = await zk.getData(path, { signal }).catch(ignore(NoNodeError, NoAuthError));
     return [path, node && cachedNodeOf(node)];
   };
-  await zk.link.retry(signal, () => zk.addWatch(root, listener, { recursive: true, signal }));
+  await zk.retry(() => zk.addWatch(root, listener, { recursive: true, signal }), { signal });
   for (;;) {
     if (isAllStale) {
-      const nodes = await zk.link.retry(signal, () => {
-        isAllStale = false;
-        stale.clear();
-        return readAll(zk, root, signal);
-      });
+      const nodes = await zk.retry(
+        () => {
+          isAllStale = false;
+          stale.clear();
+          return readAll(zk, root, signal);
+        },
+        { signal },
+      );
       replaceAll(mirror, nodes);
     } else if (stale.size > 0) {
       const paths: string[] = [];
       for (const path of stale) if (stale.delete(path) && paths.push(path) === READS_IN_FLIGHT) break;
-      mirror.apply(await zk.link.retry(signal, () => Promise.all(paths.map(read))));
+      mirror.apply(await zk.retry(() => Promise.all(paths.map(read)), { signal }));
     } else {
       await orAbort(new Promise<void>((resolve) => (wake = resolve)), signal);
     }

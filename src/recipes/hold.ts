@@ -1,8 +1,9 @@
 import { following, onAbort } from "../client/abort.ts";
-import type { Client } from "../client/client.ts";
+import { briefly } from "../client/briefly.ts";
 import { NoNodeError } from "../client/errors.ts";
+import type { Client } from "../client/index.ts";
 import { type OwnNode, removeOwn } from "./nodes.ts";
-import { briefly, type Term, waitUntilGone } from "./waiting.ts";
+import { type Term, waitUntilGone } from "./waiting.ts";
 
 /** A lock, a permit or the leadership, until it is released or lost. */
 export interface Held extends AsyncDisposable {
@@ -18,29 +19,50 @@ export interface Held extends AsyncDisposable {
   release(): Promise<void>;
 }
 
-/** Grants the hold, unless the node has gone or is another session's. */
-export function hold(zk: Client, node: OwnNode, { signal, sessionId }: Term): Promise<Held | undefined> {
-  return zk.link.retry(signal, async () => {
-    for (;;) {
-      const stat = await zk.exists(node.path, { signal });
-      if (stat?.ephemeralOwner !== sessionId || stat.czxid !== node.czxid) return undefined;
-      const holding = following(node.ending, zk.link.lease.signal);
-      // An answer that took most of the timeout vouches for nothing.
-      if (!holding.signal.aborted) return watchOver(zk, node, holding);
-    }
-  });
+export interface Hold {
+  readonly held: Held;
+  /** Ends the hold with `remove` in place of a plain delete, for a node that must go in one write with others. */
+  endWith(remove: (wasLost: boolean) => Promise<void>): Promise<void>;
 }
 
-function watchOver(zk: Client, node: OwnNode, holding: AbortController): Held {
+/** Grants the hold, unless the node has gone or is another session's. */
+export function hold(zk: Client, node: OwnNode, { signal, sessionId }: Term): Promise<Hold | undefined> {
+  return zk.retry(
+    async () => {
+      for (;;) {
+        const stat = await zk.exists(node.path, { signal });
+        if (stat?.ephemeralOwner !== sessionId || stat.czxid !== node.czxid) return undefined;
+        const holding = following(node.ending, zk.leaseSignal);
+        // An answer that took most of the timeout vouches for nothing.
+        if (!holding.signal.aborted) return watchOver(zk, node, holding);
+      }
+    },
+    { signal },
+  );
+}
+
+function watchOver(zk: Client, node: OwnNode, holding: AbortController): Hold {
   const { path, czxid, ending } = node;
   let removal: Promise<void> | undefined;
   let grace: NodeJS.Timeout | undefined;
-  const release = (): Promise<void> => {
+  /** Tells whether the hold was over already. */
+  const letGo = (): boolean => {
     const wasLost = holding.signal.aborted;
     holding.abort(new Error(`${path} was released`));
     clearTimeout(grace);
+    return wasLost;
+  };
+  const release = (): Promise<void> => {
+    const wasLost = letGo();
     removal ??= removeOwn(zk, node, wasLost);
     return wasLost ? briefly(zk, removal) : removal;
+  };
+  const endWith: Hold["endWith"] = async (remove) => {
+    const wasLost = letGo();
+    // A delete of this holder's must not overtake `remove`, which could then take a successor's node for its own.
+    const removing = removal ? removal.then(() => remove(true)) : remove(wasLost);
+    removal = removing.catch(() => removeOwn(zk, node, true)).catch(() => {});
+    await removing;
   };
   waitUntilGone(zk, path, holding.signal, czxid).then(
     () => holding.abort(new NoNodeError({ path }, "the holder's node was deleted")),
@@ -51,5 +73,6 @@ function watchOver(zk: Client, node: OwnNode, holding: AbortController): Held {
     // as an expiry would have given it.
     if (!ending.aborted) grace = setTimeout(release, zk.sessionTimeout / 3).unref();
   });
-  return { signal: holding.signal, fencingToken: czxid, path, release, [Symbol.asyncDispose]: release };
+  const held = { signal: holding.signal, fencingToken: czxid, path, release, [Symbol.asyncDispose]: release };
+  return { held, endWith };
 }

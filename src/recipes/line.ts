@@ -1,15 +1,30 @@
 /** The waiting line under locks and elections: sequential nodes, each of which watches one ahead of it. */
-import type { Client } from "../client/client.ts";
-import { MAX_INT, type Value } from "../client/options.ts";
+import { briefly } from "../client/briefly.ts";
+import { BadArgumentsError, type Client, type Value } from "../client/index.ts";
+import { MAX_INT } from "../client/options.ts";
 import { childPath } from "../protocol/paths.ts";
 import { type Held, hold } from "./hold.ts";
 import { childrenOf, createInLine, type OwnNode, removeOwn } from "./nodes.ts";
-import { briefly, inSession, type Term, waitUntilGone } from "./waiting.ts";
+import { inSession, type Term, waitUntilGone } from "./waiting.ts";
 
-/** Curator's names, so that its clients and Zabra's stand in one line. */
-export const Kind = { lock: "lock-", latch: "latch-", read: "__READ__", write: "__WRIT__", lease: "lease-" } as const;
+export interface LockOptions {
+  /** Whose names the contenders' nodes get. Each of these libraries waits only for its own names. Default "curator". */
+  readonly nodeNames?: "curator" | "kazoo";
+}
 
-const PLACE = new RegExp(`(${Object.values(Kind).join("|")})(-?\\d{9,10})$`);
+export const CURATOR_NAMES = { lock: "lock-", latch: "latch-", read: "__READ__", write: "__WRIT__" };
+const KAZOO_NAMES = { lock: "__lock__", latch: "__lock__", read: "__rlock__", write: "__lock__" };
+export const LEASE = "lease-";
+
+const KINDS = [...Object.values(CURATOR_NAMES), ...Object.values(KAZOO_NAMES), LEASE];
+const PLACE = new RegExp(`(${KINDS.join("|")})(-?\\d{9,10})$`);
+const isReader = (kind: string): boolean => kind === CURATOR_NAMES.read || kind === KAZOO_NAMES.read;
+
+export function namesFor({ nodeNames = "curator" }: LockOptions): typeof CURATOR_NAMES {
+  if (nodeNames === "curator") return CURATOR_NAMES;
+  if (nodeNames === "kazoo") return KAZOO_NAMES;
+  throw new BadArgumentsError({}, `nodeNames must be "curator" or "kazoo", not ${JSON.stringify(nodeNames)}`);
+}
 
 export interface Place {
   readonly path: string;
@@ -30,46 +45,87 @@ export async function lineAt(zk: Client, parent: string, options: Parameters<typ
   return places.sort((a, b) => Number(a.rank - b.rank));
 }
 
-/** Takes a place and waits for `turn`. A place that vanishes is taken anew, and one that is given up is removed. */
+/** Those ahead of the node. A node that has vanished has nobody ahead, and `hold` then refuses it. */
+export function placesAhead(line: readonly Place[], node: OwnNode): Place[] {
+  const position = line.findIndex(({ path }) => path === node.path);
+  return line.slice(0, Math.max(position, 0));
+}
+
+/** Who wants a place, and where. */
+export interface Contender {
+  readonly parent: string;
+  readonly kind: string;
+  readonly data: Value;
+}
+
+/**
+ * Takes a place and waits for `turn`, which gives false to give up. A place that vanishes is taken anew, and one that
+ * is given up is removed.
+ */
 export async function stand(
   zk: Client,
-  parent: string,
-  kind: string,
-  data: Value,
+  { parent, kind, data }: Contender,
   term: Term,
-  turn: (node: OwnNode) => Promise<void>,
-): Promise<Held> {
+  turn: (node: OwnNode) => Promise<boolean>,
+): Promise<Held | undefined> {
   for (;;) {
     const node = await createInLine(zk, parent, kind, data, term);
+    let held: Held | undefined;
     try {
-      await turn(node);
-      const held = await hold(zk, node, term);
+      if (!(await turn(node))) return undefined;
+      held = (await hold(zk, node, term))?.held;
       if (held) return held;
-    } catch (error) {
-      await briefly(zk, removeOwn(zk, node));
-      throw error;
+    } finally {
+      if (!held) await briefly(zk, removeOwn(zk, node));
     }
   }
 }
 
 /** Waits until nobody is ahead, or for a reader, until only readers are. */
-export function acquire(
+export function acquire(zk: Client, contender: Contender, signal: AbortSignal | undefined): Promise<Held> {
+  return contend(zk, contender, signal, true) as Promise<Held>;
+}
+
+/** Gives undefined where `acquire` would wait. */
+export function tryAcquire(
   zk: Client,
-  parent: string,
-  kind: string,
-  data: Value,
+  contender: Contender,
   signal: AbortSignal | undefined,
-): Promise<Held> {
-  const blocks = (other: Place): boolean => kind !== Kind.read || other.kind !== Kind.read;
+): Promise<Held | undefined> {
+  return contend(zk, contender, signal, false);
+}
+
+function contend(
+  zk: Client,
+  contender: Contender,
+  signal: AbortSignal | undefined,
+  waits: boolean,
+): Promise<Held | undefined> {
+  const { parent, kind } = contender;
+  const blocks = (other: Place): boolean => !isReader(kind) || !isReader(other.kind);
   return inSession(zk, signal, (term) =>
-    stand(zk, parent, kind, data, term, async (node) => {
+    stand(zk, contender, term, async (node) => {
+      const options = { signal: term.signal };
       for (;;) {
-        const line = await zk.link.retry(term.signal, () => lineAt(zk, parent, { signal: term.signal }));
-        const position = line.findIndex(({ path }) => path === node.path);
-        const ahead = line.slice(0, Math.max(position, 0)).findLast(blocks);
-        if (!ahead) return;
+        const ahead = placesAhead(await zk.retry(() => lineAt(zk, parent, options), options), node).findLast(blocks);
+        if (!ahead || !waits) return !ahead;
         await waitUntilGone(zk, ahead.path, term.signal);
       }
     }),
   );
+}
+
+/** Lines up at `parent` and does `work` when first, so that only one of many waiters watches what they all wait for. */
+export async function whenFirst<T>(
+  zk: Client,
+  parent: string,
+  signal: AbortSignal,
+  work: () => Promise<T>,
+): Promise<T> {
+  const first = await acquire(zk, { parent, kind: CURATOR_NAMES.lock, data: "" }, signal);
+  try {
+    return await work();
+  } finally {
+    await briefly(zk, first.release());
+  }
 }

@@ -1,14 +1,42 @@
-import type { Client } from "../client/client.ts";
-import { type CallOptions, checkInteger, type Value } from "../client/options.ts";
+import { briefly } from "../client/briefly.ts";
+import { BadArgumentsError, type CallOptions, type Client, type Value } from "../client/index.ts";
+import { checkInteger } from "../client/options.ts";
 import { childPath } from "../protocol/paths.ts";
+import { copyOf } from "./arguments.ts";
 import type { Held } from "./hold.ts";
-import { acquire, Kind, lineAt, stand } from "./line.ts";
+import {
+  acquire,
+  type Contender,
+  LEASE,
+  type LockOptions,
+  lineAt,
+  namesFor,
+  placesAhead,
+  stand,
+  tryAcquire,
+  whenFirst,
+} from "./line.ts";
 import { Recipe } from "./recipe.ts";
-import { briefly, inSession, waitFor } from "./waiting.ts";
+import { inSession, waitFor } from "./waiting.ts";
 
 export interface AcquireOptions extends CallOptions {
   /** Stored in the holder's node, for people who look. */
   readonly data?: Value;
+}
+
+type Work<T> = (held: Held) => T | Promise<T>;
+
+/** Work that outlasted its hold may have overlapped with the next holder's, so its result is not passed on. */
+async function runHolding<T>(zk: Client, take: () => Promise<Held>, work: Work<T>): Promise<T> {
+  if (typeof work !== "function") throw new BadArgumentsError({}, "the work to do must be a function");
+  const held = await take();
+  try {
+    const result = await work(held);
+    held.signal.throwIfAborted();
+    return result;
+  } finally {
+    await briefly(zk, held.release());
+  }
 }
 
 /**
@@ -18,23 +46,63 @@ export interface AcquireOptions extends CallOptions {
  *     await writeReport({ signal: held.signal, fencingToken: held.fencingToken });
  */
 export class Lock extends Recipe {
-  acquire({ data = "", signal }: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, this.path, Kind.lock, data, signal);
+  readonly #kind: string;
+
+  constructor(zk: Client, path: string, options: LockOptions = {}) {
+    super(zk, path);
+    this.#kind = namesFor(options).lock;
+  }
+
+  acquire(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(this.zk, contenderOf(this.path, this.#kind, options), options.signal);
+  }
+
+  /** Gives undefined if somebody holds the lock or waits for it. */
+  tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(this.zk, contenderOf(this.path, this.#kind, options), options.signal);
+  }
+
+  /** Acquires, runs `work` and releases. If the lock was lost before the work ended, it rejects with the reason. */
+  withLock<T>(work: Work<T>, options: AcquireOptions = {}): Promise<T> {
+    return runHolding(this.zk, () => this.acquire(options), work);
   }
 }
 
 /**
- * Many readers or one writer, in order of arrival.
+ * Many readers or one writer, in order of arrival. Each side has the three calls of a `Lock`.
  *
  *     await using reading = await new ReadWriteLock(zk, "/locks/index").acquireRead();
  */
 export class ReadWriteLock extends Recipe {
-  acquireRead({ data = "", signal }: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, this.path, Kind.read, data, signal);
+  readonly #kinds: { readonly read: string; readonly write: string };
+
+  constructor(zk: Client, path: string, options: LockOptions = {}) {
+    super(zk, path);
+    this.#kinds = namesFor(options);
   }
 
-  acquireWrite({ data = "", signal }: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, this.path, Kind.write, data, signal);
+  acquireRead(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(this.zk, contenderOf(this.path, this.#kinds.read, options), options.signal);
+  }
+
+  acquireWrite(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(this.zk, contenderOf(this.path, this.#kinds.write, options), options.signal);
+  }
+
+  tryAcquireRead(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(this.zk, contenderOf(this.path, this.#kinds.read, options), options.signal);
+  }
+
+  tryAcquireWrite(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(this.zk, contenderOf(this.path, this.#kinds.write, options), options.signal);
+  }
+
+  withReadLock<T>(work: Work<T>, options: AcquireOptions = {}): Promise<T> {
+    return runHolding(this.zk, () => this.acquireRead(options), work);
+  }
+
+  withWriteLock<T>(work: Work<T>, options: AcquireOptions = {}): Promise<T> {
+    return runHolding(this.zk, () => this.acquireWrite(options), work);
   }
 }
 
@@ -54,21 +122,40 @@ export class Semaphore extends Recipe {
   }
 
   /** Contenders line up at a lock, and only the first of them watches the holders. The layout is Curator's. */
-  acquire({ data = "", signal }: AcquireOptions = {}): Promise<Held> {
+  acquire(options: AcquireOptions = {}): Promise<Held> {
     const { zk, permits } = this;
-    const leases = childPath(this.path, "leases");
-    return inSession(zk, signal, async (term) => {
-      const first = await acquire(zk, childPath(this.path, "locks"), Kind.lock, "", term.signal);
-      try {
-        return await stand(zk, leases, Kind.lease, data, term, async (node) => {
-          await waitFor(zk, term.signal, async (watching) => {
-            const line = await lineAt(zk, leases, watching);
-            return line.findIndex(({ path }) => path === node.path) < permits || undefined;
-          });
-        });
-      } finally {
-        await briefly(zk, first.release());
-      }
-    });
+    const contender = contenderOf(childPath(this.path, "leases"), LEASE, options);
+    return inSession(zk, options.signal, (term) =>
+      whenFirst(zk, childPath(this.path, "locks"), term.signal, () =>
+        stand(zk, contender, term, (node) =>
+          waitFor(zk, term.signal, async (watching) => {
+            const line = await lineAt(zk, contender.parent, watching);
+            return placesAhead(line, node).length < permits || undefined;
+          }),
+        ),
+      ),
+    ) as Promise<Held>;
   }
+
+  /** Gives undefined if no permit is free. It skips the line at the lock, where it would have to wait. */
+  tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
+    const { zk, permits } = this;
+    const contender = contenderOf(childPath(this.path, "leases"), LEASE, options);
+    return inSession(zk, options.signal, (term) =>
+      stand(zk, contender, term, async (node) => {
+        const { signal } = term;
+        const line = await zk.retry(() => lineAt(zk, contender.parent, { signal }), { signal });
+        return placesAhead(line, node).length < permits;
+      }),
+    );
+  }
+
+  /** Like a lock's `withLock`. */
+  withPermit<T>(work: Work<T>, options: AcquireOptions = {}): Promise<T> {
+    return runHolding(this.zk, () => this.acquire(options), work);
+  }
+}
+
+function contenderOf(parent: string, kind: string, { data = "" }: AcquireOptions): Contender {
+  return { parent, kind, data: copyOf(data) };
 }

@@ -1,7 +1,7 @@
 /** Writes that come out right when their reply is lost. */
 import { randomUUID } from "node:crypto";
 import { throwIfAborted } from "../client/abort.ts";
-import type { Client } from "../client/client.ts";
+import { briefly } from "../client/briefly.ts";
 import {
   AbortError,
   ignore,
@@ -10,11 +10,9 @@ import {
   SessionExpiredError,
   ZooKeeperError,
 } from "../client/errors.ts";
-import type { Operation } from "../client/multi.ts";
-import type { Value } from "../client/options.ts";
-import { childPath, parentPath } from "../protocol/paths.ts";
-import type { Stat } from "../protocol/records.ts";
-import { briefly, type Term } from "./waiting.ts";
+import type { Client, Operation, Value } from "../client/index.ts";
+import { childPath } from "../protocol/paths.ts";
+import type { Term } from "./waiting.ts";
 
 /** After a lost reply, a plain read could come before the write that it looks for. */
 export const FRESH = { consistency: "linearizable" } as const;
@@ -35,21 +33,7 @@ export async function childrenOf(
   return (await zk.getChildren(path, options).catch(ignore(NoNodeError))) ?? [];
 }
 
-/** Creates an ephemeral node, with containers for parents. */
-export async function createEphemeral(
-  zk: Client,
-  path: string,
-  data: Value,
-  options: { sequential?: boolean; signal: AbortSignal },
-): Promise<{ path: string; stat: Stat }> {
-  for (;;) {
-    const created = await zk.create2(path, data, { ...options, ephemeral: true }).catch(ignore(NoNodeError));
-    if (created) return created;
-    await zk.ensurePath(parentPath(path), { signal: options.signal, container: true });
-  }
-}
-
-/** Creates a sequential ephemeral node exactly once: a mark in its name, spelled as Curator does, finds it again. */
+/** Takes a place in a line of sequential nodes, within the term's session. */
 export async function createInLine(
   zk: Client,
   parent: string,
@@ -57,32 +41,8 @@ export async function createInLine(
   data: Value,
   term: Term,
 ): Promise<OwnNode> {
-  const { signal, ending, sessionId } = term;
-  const prefix = `_c_${randomUUID()}-${kind}`;
-  const find = async (signal: AbortSignal): Promise<OwnNode | undefined> => {
-    const name = (await childrenOf(zk, parent, { ...FRESH, signal })).find((name) => name.startsWith(prefix));
-    if (name === undefined) return undefined;
-    const path = childPath(parent, name);
-    const stat = await zk.exists(path, { signal });
-    return stat?.ephemeralOwner === sessionId ? { path, czxid: stat.czxid, ending } : undefined;
-  };
-  try {
-    return await zk.link.retry(signal, async (isRepeat) => {
-      const found = isRepeat && (await find(signal));
-      if (found) return found;
-      const { path, stat } = await createEphemeral(zk, childPath(parent, prefix), data, { sequential: true, signal });
-      return { path, czxid: stat.czxid, ending };
-    });
-  } catch (error) {
-    if (error instanceof AbortError) {
-      const stray = zk.link.retry(ending, () => find(ending));
-      await briefly(
-        zk,
-        stray.then((node) => node && removeOwn(zk, node)),
-      );
-    }
-    throw error;
-  }
+  const { path, stat } = await zk.createProtected(childPath(parent, kind), data, { signal: term.signal });
+  return { path, czxid: stat.czxid, ending: term.ending };
 }
 
 /** Deletes the node that was created at `czxid`. A repeat spares a successor of the same name. */
@@ -93,10 +53,13 @@ export function removeOnce(
   signal: AbortSignal | undefined,
   lookFirst = false,
 ): Promise<void> {
-  return zk.link.retry(signal, async (isRepeat) => {
-    if ((isRepeat || lookFirst) && (await zk.exists(path, { ...FRESH, signal }))?.czxid !== czxid) return;
-    await zk.delete(path, { signal }).catch(ignore(NoNodeError));
-  });
+  return zk.retry(
+    async (isRepeat) => {
+      if ((isRepeat || lookFirst) && (await zk.exists(path, { ...FRESH, signal }))?.czxid !== czxid) return;
+      await zk.delete(path, { signal }).catch(ignore(NoNodeError));
+    },
+    { signal },
+  );
 }
 
 /** Keeps trying until the node is gone, which the end of its session also sees to. */
@@ -107,42 +70,46 @@ export async function removeOwn(zk: Client, { path, czxid, ending }: OwnNode, lo
 }
 
 /**
- * Does `write` exactly once. It goes with an ephemeral receipt below `parent`, which makes a repeat fail. If the
+ * Does `writes` exactly once. They go with an ephemeral receipt below `parent`, which makes a repeat fail. If the
  * session ends or the caller aborts while a reply is outstanding, the error's outcome is "unknown".
  */
 export async function writeOnce(
   zk: Client,
   parent: string,
-  write: Operation,
+  writes: readonly Operation[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
   const receipt = childPath(parent, `_r_${randomUUID()}`);
-  const parts = [{ op: "create", path: receipt, ephemeral: true }, write] as const;
+  const parts = [{ op: "create", path: receipt, ephemeral: true }, ...writes] as const;
+  const { path } = writes[0];
   let doubtfulIn: AbortSignal | undefined;
   const discardReceipt = (): Promise<unknown> =>
     briefly(
       zk,
-      zk.link.retry(undefined, () => zk.delete(receipt)),
+      zk.retry(() => zk.delete(receipt)),
     );
   try {
-    await zk.link.retry(signal, async () => {
-      if (doubtfulIn?.aborted) return Promise.reject(new AbortError());
-      const ending = zk.link.ending.signal;
-      await zk.multi(parts, { signal }).catch((error) => {
-        if (error instanceof NodeExistsError && error.index === 0) return;
-        if (error instanceof ZooKeeperError && error.outcome === "unknown") doubtfulIn = ending;
-        // The server has judged this very write, so no earlier copy of it took effect.
-        else if (error instanceof ZooKeeperError && error.index === 1) doubtfulIn = undefined;
-        throw error;
-      });
-    });
+    await zk.retry(
+      async () => {
+        if (doubtfulIn?.aborted) return Promise.reject(new AbortError());
+        const ending = zk.sessionSignal;
+        await zk.multi(parts, { signal }).catch((error) => {
+          if (error instanceof NodeExistsError && error.index === 0) return;
+          if (error instanceof ZooKeeperError && error.outcome === "unknown") doubtfulIn = ending;
+          // The server has judged this very write, so no earlier copy of it took effect.
+          else if (error instanceof ZooKeeperError && (error.index ?? 0) > 0) doubtfulIn = undefined;
+          throw error;
+        });
+      },
+      { signal },
+    );
   } catch (cause) {
     if (!doubtfulIn) {
-      throwIfAborted(signal, write.path);
+      throwIfAborted(signal, path);
       throw cause;
     }
     await discardReceipt();
-    const details = { path: write.path, outcome: "unknown" } as const;
+    const details = { path, outcome: "unknown" } as const;
     if (signal?.aborted) throw new AbortError({ ...details, cause: signal.reason });
     throw doubtfulIn.aborted ? new SessionExpiredError(details, "the session ended before a reply came") : cause;
   }

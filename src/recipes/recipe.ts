@@ -1,4 +1,5 @@
-import type { Client } from "../client/client.ts";
+import type { Client } from "../client/index.ts";
+import { checkPath } from "./arguments.ts";
 
 /** A recipe keeps its nodes at and below one path. Making one sends nothing, and refuses a bad path. */
 export abstract class Recipe {
@@ -6,6 +7,6 @@ export abstract class Recipe {
     protected readonly zk: Client,
     readonly path: string,
   ) {
-    zk.chroot.toServer(path);
+    checkPath(path);
   }
 }

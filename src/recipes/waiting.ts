@@ -1,6 +1,5 @@
 import { following, orAbort, throwIfAborted } from "../client/abort.ts";
-import type { Client } from "../client/client.ts";
-import type { WatchEvent } from "../client/watch-table.ts";
+import type { Client, WatchEvent } from "../client/index.ts";
 
 /** A session as one piece of work sees it. */
 export interface Term {
@@ -18,9 +17,9 @@ export async function inSession<T>(
   work: (term: Term) => Promise<T>,
 ): Promise<T> {
   for (;;) {
-    await zk.link.ready(signal, true);
+    await zk.ready({ signal });
     if (zk.state !== "connected") continue;
-    const ending = zk.link.ending.signal;
+    const ending = zk.sessionSignal;
     const scope = following(signal, ending);
     try {
       return await work({ sessionId: zk.sessionId, ending, signal: scope.signal });
@@ -44,7 +43,7 @@ export async function waitFor<T>(
   signal: AbortSignal | undefined,
   look: (watching: Watching, event: WatchEvent | undefined) => Promise<T | undefined>,
 ): Promise<T> {
-  const finished = zk.link.finished.signal;
+  const finished = zk.signal;
   for (let event: WatchEvent | undefined; ; ) {
     const scope = following(signal, finished);
     try {
@@ -52,7 +51,7 @@ export async function waitFor<T>(
       const fired = new Promise<WatchEvent | undefined>((resolve) => {
         watch = resolve;
       });
-      const result = await zk.link.retry(scope.signal, () => look({ watch, signal: scope.signal }, event));
+      const result = await zk.retry(() => look({ watch, signal: scope.signal }, event), { signal: scope.signal });
       if (result !== undefined) return result;
       event = await orAbort(fired, scope.signal);
     } catch (error) {
@@ -77,12 +76,4 @@ export async function waitUntilGone(
     czxid ??= stat?.czxid;
     return stat && stat.czxid === czxid ? undefined : true;
   });
-}
-
-const CLEAN_UP_WAIT_MS = 1000;
-
-/** Waits for a clean-up only while that is quick. It goes on in the background, so an abort need not wait for a server. */
-export async function briefly(zk: Client, cleanUp: Promise<unknown>): Promise<void> {
-  const limit = zk.state === "connected" ? AbortSignal.timeout(CLEAN_UP_WAIT_MS) : AbortSignal.abort();
-  await orAbort(cleanUp, limit).catch(() => {});
 }

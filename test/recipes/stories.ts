@@ -30,7 +30,7 @@ export function track<T>(promise: Promise<T>) {
 }
 
 export async function ephemerals(zk: Client, path: string): Promise<string[]> {
-  return zk.link.retry(undefined, () => zk.getEphemerals(`${path}/`, { consistency: "linearizable" }));
+  return zk.retry(() => zk.getEphemerals(`${path}/`, { consistency: "linearizable" }));
 }
 
 export interface Stage {

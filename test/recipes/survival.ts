@@ -42,7 +42,7 @@ export function failover(test: SceneTest): void {
     const failedOver = until(() => arrived === Object.keys(stories).length).then(async () => {
       await leader.kill();
       await scene.ensemble.leader();
-      await Promise.all(clients.map((zk) => zk.link.retry(undefined, () => zk.multi([]))));
+      await Promise.all(clients.map((zk) => zk.retry(() => zk.multi([]))));
     });
     const fault = () => {
       arrived++;
