@@ -1,4 +1,6 @@
-import { BadArgumentsError, type Value } from "../client/index.ts";
+import { checkSignal } from "../client/arguments.ts";
+import { BadArgumentsError, type CallOptions } from "../client/index.ts";
+import { warnOfUnknownOptions } from "../client/warnings.ts";
 import { pathFault } from "../protocol/paths.ts";
 
 export function checkPath(path: string): string {
@@ -8,7 +10,9 @@ export function checkPath(path: string): string {
   return path;
 }
 
-/** A recipe may send a value long after the call, when the caller has reused its buffer. */
-export function copyOf(data: Value): Value {
-  return data instanceof Uint8Array ? Buffer.from(data) : data;
+/** Gives a call's signal, and warns of any option but that and `others`. */
+export function signalOf(call: string, options: CallOptions, ...others: string[]): AbortSignal | undefined {
+  warnOfUnknownOptions(call, options, ["signal", ...others]);
+  checkSignal(options.signal);
+  return options.signal;
 }

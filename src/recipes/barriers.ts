@@ -3,6 +3,7 @@ import { BadVersionError, ignore, NoNodeError } from "../client/errors.ts";
 import type { Client } from "../client/index.ts";
 import { type CallOptions, checkInteger } from "../client/options.ts";
 import { childPath } from "../protocol/paths.ts";
+import { signalOf } from "./arguments.ts";
 import { childrenOf, createInLine, FRESH, type OwnNode, removeOnce, removeOwn } from "./nodes.ts";
 import { Recipe } from "./recipe.ts";
 import { inSession, type Watching, waitFor, waitUntilGone } from "./waiting.ts";
@@ -13,7 +14,8 @@ import { inSession, type Watching, waitFor, waitUntilGone } from "./waiting.ts";
  *     await new Barrier(zk, "/maintenance").wait();
  */
 export class Barrier extends Recipe {
-  set({ signal }: CallOptions = {}): Promise<void> {
+  async set(options: CallOptions = {}): Promise<void> {
+    const signal = signalOf("Barrier.set", options);
     return this.zk.retry(
       async () => {
         await this.zk.sync("/", { signal });
@@ -23,13 +25,15 @@ export class Barrier extends Recipe {
     );
   }
 
-  async remove({ signal }: CallOptions = {}): Promise<void> {
+  async remove(options: CallOptions = {}): Promise<void> {
+    const signal = signalOf("Barrier.remove", options);
     const czxid = await this.setAt(signal);
     if (czxid !== undefined) await removeOnce(this.zk, this.path, czxid, signal);
   }
 
   /** Resolves at once if the barrier is not set, and else when it is removed. */
-  async wait({ signal }: CallOptions = {}): Promise<void> {
+  async wait(options: CallOptions = {}): Promise<void> {
+    const signal = signalOf("Barrier.wait", options);
     const czxid = await this.setAt(signal);
     if (czxid !== undefined) await waitUntilGone(this.zk, this.path, signal, czxid);
   }
@@ -64,7 +68,8 @@ export class DoubleBarrier extends Recipe {
   }
 
   /** Whoever completes a round writes its name into each member's node, so a member watches only its own. */
-  enter({ signal }: CallOptions = {}): Promise<Participation> {
+  async enter(options: CallOptions = {}): Promise<Participation> {
+    const signal = signalOf("DoubleBarrier.enter", options);
     const { zk } = this;
     return inSession(zk, signal, async (term) => {
       for (;;) {
@@ -76,7 +81,8 @@ export class DoubleBarrier extends Recipe {
           },
         );
         if (round === null) continue;
-        const leave = (options: CallOptions = {}): Promise<void> => this.leave(node, round, options.signal);
+        const leave = async (options: CallOptions = {}): Promise<void> =>
+          this.leave(node, round, signalOf("leave", options));
         return { leave, [Symbol.asyncDispose]: () => leave() };
       }
     });

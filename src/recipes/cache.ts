@@ -1,11 +1,13 @@
 import { EventEmitter } from "node:events";
 import { following, onAbort, orAbort } from "../client/abort.ts";
-import { ClosedError, ignore, NoNodeError } from "../client/errors.ts";
+import { AbortError, ClosedError, ignore, NoNodeError } from "../client/errors.ts";
 import type { CallOptions, Client } from "../client/index.ts";
+import { warnOfUnknownEvents } from "../client/warnings.ts";
 import { childPath, parentPath } from "../protocol/paths.ts";
-import { checkPath } from "./arguments.ts";
+import { checkPath, signalOf } from "./arguments.ts";
 import { type CachedNode, cachedNodeOf, followTree, type Mirror } from "./follow-tree.ts";
 import { FRESH } from "./nodes.ts";
+import { SyncRequests } from "./sync-requests.ts";
 import { waitFor } from "./waiting.ts";
 
 export interface CacheChange {
@@ -20,6 +22,7 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
   protected readonly nodes = new Map<string, CachedNode>();
   private readonly running: AbortController;
   private readonly waiters = new Set<() => void>();
+  private readonly syncs = new SyncRequests();
   private revision = 0;
 
   /** @internal */
@@ -31,6 +34,7 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
     checkPath(path);
     this.running = following(zk.signal);
     onAbort(this.running.signal, () => this.wake());
+    warnOfUnknownEvents("A cache", this, ["change"]);
   }
 
   /** Aborts when the copy no longer follows: it or its client was closed, the session expired for good, or a read was refused. */
@@ -51,6 +55,20 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
     if (!(this.signal.reason instanceof ClosedError)) throw this.signal.reason;
   }
 
+  /** Resolves once the copy holds every write that was complete at the call, the caller's own included. */
+  async sync(options: CallOptions = {}): Promise<void> {
+    const signal = signalOf("A cache's sync", options);
+    this.signal.throwIfAborted();
+    const waiting = following(signal, this.signal);
+    try {
+      await this.syncs.request(waiting.signal);
+    } catch (error) {
+      throw this.signal.reason ?? error;
+    } finally {
+      waiting.abort();
+    }
+  }
+
   async close(): Promise<void> {
     this.running.abort(new ClosedError({ path: this.path }, "the cache is closed"));
   }
@@ -62,7 +80,8 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
   /** Resolves once `follow` has applied its first state. @internal */
   protected async start(signal: AbortSignal | undefined, follow: (mirror: Mirror) => Promise<unknown>): Promise<this> {
     const loaded = new Promise<void>((resolve) => this.waiters.add(resolve));
-    follow({ nodes: this.nodes, signal: this.signal, apply: (changes) => this.apply(changes) }).catch((error) =>
+    const { nodes, syncs } = this;
+    follow({ nodes, syncs, signal: this.signal, apply: (changes) => this.apply(changes) }).catch((error) =>
       this.running.abort(error),
     );
     await orAbort(this.signal.aborted ? Promise.resolve() : loaded, signal).catch((error) => this.running.abort(error));
@@ -105,20 +124,34 @@ abstract class Cache extends EventEmitter<{ change: [CacheChange] }> implements 
  */
 export class CachedValue extends Cache {
   /** Resolves once the value is loaded. `signal` covers only that wait. */
-  static async open(zk: Client, path: string, { signal }: CallOptions = {}): Promise<CachedValue> {
-    return new CachedValue(zk, path).start(signal, (mirror) =>
-      waitFor(zk, mirror.signal, async (watching, event) => {
-        const stat = await zk.exists(path, event ? watching : { ...watching, ...FRESH });
-        const node = stat && (await zk.getData(path, { signal: watching.signal }).catch(ignore(NoNodeError)));
-        mirror.apply([[path, node ? cachedNodeOf(node) : undefined]]);
-      }),
-    );
+  static async open(zk: Client, path: string, options: CallOptions = {}): Promise<CachedValue> {
+    const signal = signalOf("CachedValue.open", options);
+    return new CachedValue(zk, path).start(signal, (mirror) => followValue(zk, path, mirror));
   }
 
   /** Undefined while there is no such node. */
   get data(): Buffer | undefined {
     return this.nodes.get(this.path)?.data;
   }
+
+  /** The version that goes with `data`, for a conditional write. */
+  get version(): number | undefined {
+    return this.nodes.get(this.path)?.version;
+  }
+}
+
+/** It ends only by throwing. */
+function followValue(zk: Client, path: string, mirror: Mirror): Promise<unknown> {
+  const { syncs } = mirror;
+  return waitFor(zk, mirror.signal, async (watching, event) => {
+    const { signal } = watching;
+    await syncs.serve(async () => {
+      const stat = await zk.exists(path, event && !syncs.arePending ? watching : { ...watching, ...FRESH });
+      const node = stat && (await zk.getData(path, { signal }).catch(ignore(NoNodeError)));
+      mirror.apply([[path, node ? cachedNodeOf(node) : undefined]]);
+    });
+    syncs.next(signal).then(() => watching.watch(), ignore(AbortError));
+  });
 }
 
 /**
@@ -131,7 +164,8 @@ export class CachedTree extends Cache {
   private readonly namesByParent = new Map<string, Set<string>>();
 
   /** Resolves once the subtree is loaded. `signal` covers only that wait. */
-  static async open(zk: Client, path: string, { signal }: CallOptions = {}): Promise<CachedTree> {
+  static async open(zk: Client, path: string, options: CallOptions = {}): Promise<CachedTree> {
+    const signal = signalOf("CachedTree.open", options);
     return new CachedTree(zk, path).start(signal, (mirror) => followTree(zk, path, mirror));
   }
 

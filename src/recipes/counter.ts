@@ -1,6 +1,7 @@
 import { orAbort } from "../client/abort.ts";
 import { BadArgumentsError, BadVersionError, ignore, NoNodeError } from "../client/errors.ts";
 import { type CallOptions, checkInteger } from "../client/options.ts";
+import { signalOf } from "./arguments.ts";
 import { FRESH, writeOnce } from "./nodes.ts";
 import { Recipe } from "./recipe.ts";
 
@@ -16,14 +17,16 @@ export class Counter extends Recipe {
   private latest: Promise<unknown> = Promise.resolve();
 
   /** 0 before the first addition. */
-  async get({ signal }: CallOptions = {}): Promise<number> {
+  async get(options: CallOptions = {}): Promise<number> {
+    const signal = signalOf("Counter.get", options);
     const { zk, path } = this;
     const node = await zk.retry(() => zk.getData(path, { ...FRESH, signal }).catch(ignore(NoNodeError)), { signal });
     return node ? this.parse(node.data) : 0;
   }
 
   /** Gives the new value. */
-  async add(amount = 1, { signal }: CallOptions = {}): Promise<number> {
+  async add(amount = 1, options: CallOptions = {}): Promise<number> {
+    const signal = signalOf("Counter.add", options);
     checkInteger("amount", amount, MIN_SAFE_INTEGER, MAX_SAFE_INTEGER);
     const earlier = this.latest;
     const sum = orAbort(earlier, signal).then(() => this.addNow(amount, signal));

@@ -1,6 +1,7 @@
+import { copyOfValue } from "../client/arguments.ts";
 import { ClosedError, ignore, NoNodeError } from "../client/errors.ts";
 import type { CallOptions, Client, Value } from "../client/index.ts";
-import { copyOf } from "./arguments.ts";
+import { signalOf } from "./arguments.ts";
 import type { Held } from "./hold.ts";
 import { acquire, type LockOptions, lineAt, namesFor } from "./line.ts";
 import { FRESH } from "./nodes.ts";
@@ -25,16 +26,18 @@ export class LeaderElection extends Recipe {
 
   constructor(zk: Client, path: string, options: LockOptions = {}) {
     super(zk, path);
-    this.#kind = namesFor(options).latch;
+    this.#kind = namesFor("LeaderElection", options).latch;
   }
 
   /** Resolves on becoming the leader. `data` tells the others who that is. */
-  campaign(data: Value = "", { signal }: CallOptions = {}): Promise<Held> {
-    return acquire(this.zk, { parent: this.path, kind: this.#kind, data: copyOf(data) }, signal);
+  async campaign(data: Value = "", options: CallOptions = {}): Promise<Held> {
+    const signal = signalOf("LeaderElection.campaign", options);
+    return acquire(this.zk, { parent: this.path, kind: this.#kind, data: copyOfValue(data) }, signal);
   }
 
   /** The present leader, if there is a candidate. */
-  leader({ signal }: CallOptions = {}): Promise<Leader | undefined> {
+  async leader(options: CallOptions = {}): Promise<Leader | undefined> {
+    const signal = signalOf("LeaderElection.leader", options);
     const { zk } = this;
     return zk.retry(
       async () => {
@@ -50,7 +53,8 @@ export class LeaderElection extends Recipe {
   }
 
   /** The leader, and then the other candidates in the order in which they would follow it. */
-  candidates({ signal }: CallOptions = {}): Promise<Leader[]> {
+  async candidates(options: CallOptions = {}): Promise<Leader[]> {
+    const signal = signalOf("LeaderElection.candidates", options);
     const { zk } = this;
     const list = async (): Promise<Leader[]> => {
       const line = await lineAt(zk, this.path, { ...FRESH, signal });
@@ -61,7 +65,11 @@ export class LeaderElection extends Recipe {
   }
 
   /** The present leader and each later one, or undefined while there is none. A slow reader skips to the latest. */
-  async *leaders({ signal }: CallOptions = {}): AsyncGenerator<Leader | undefined> {
+  leaders(options: CallOptions = {}): AsyncGenerator<Leader | undefined> {
+    return this.followLeaders(signalOf("LeaderElection.leaders", options));
+  }
+
+  private async *followLeaders(signal: AbortSignal | undefined): AsyncGenerator<Leader | undefined> {
     try {
       for (;;) {
         const leader = await this.leader({ signal });

@@ -1,4 +1,5 @@
 import { following, orAbort } from "../client/abort.ts";
+import { copyOfValue } from "../client/arguments.ts";
 import { briefly } from "../client/briefly.ts";
 import { ignore } from "../client/errors.ts";
 import {
@@ -11,7 +12,7 @@ import {
   type Value,
 } from "../client/index.ts";
 import { parentPath } from "../protocol/paths.ts";
-import { checkPath, copyOf } from "./arguments.ts";
+import { checkPath, signalOf } from "./arguments.ts";
 import { type OwnNode, removeOwn } from "./nodes.ts";
 import { inSession, type Term, waitUntilGone } from "./waiting.ts";
 
@@ -36,8 +37,8 @@ export class EphemeralNode implements AsyncDisposable {
 
   /** While another session has the path, such as this process before a crash, it waits for that one to end. */
   static async open(zk: Client, path: string, data: Value = "", options: CallOptions = {}): Promise<EphemeralNode> {
-    const { signal } = options;
-    const node = new EphemeralNode(zk, checkPath(path), copyOf(data));
+    const signal = signalOf("EphemeralNode.open", options);
+    const node = new EphemeralNode(zk, checkPath(path), copyOfValue(data));
     node.keep().catch((error) => node.running.abort(error));
     await orAbort(node.created, signal).catch(async (error) => {
       await briefly(zk, node.close());
@@ -54,7 +55,7 @@ export class EphemeralNode implements AsyncDisposable {
   /** Sets the value, now and whenever the node is made again. */
   async update(value: Value): Promise<void> {
     const { zk, signal } = this;
-    const data = copyOf(value);
+    const data = copyOfValue(value);
     for (;;) {
       signal.throwIfAborted();
       const { lost } = this;

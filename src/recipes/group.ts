@@ -2,6 +2,7 @@ import { orAbort } from "../client/abort.ts";
 import { ignore } from "../client/errors.ts";
 import { BadArgumentsError, type CallOptions, NoNodeError, type Value } from "../client/index.ts";
 import { childPath } from "../protocol/paths.ts";
+import { signalOf } from "./arguments.ts";
 import { CachedTree } from "./cache.ts";
 import { EphemeralNode } from "./ephemeral-node.ts";
 import { FRESH } from "./nodes.ts";
@@ -22,7 +23,8 @@ export interface Member extends AsyncDisposable {
  */
 export class Group extends Recipe {
   /** While another session has the id, such as this process before a crash, it waits for that one to end. */
-  async join(id: string, data: Value = "", { signal }: CallOptions = {}): Promise<Member> {
+  async join(id: string, data: Value = "", options: CallOptions = {}): Promise<Member> {
+    const signal = signalOf("Group.join", options);
     if (typeof id !== "string" || id === "" || id.includes("/")) {
       throw new BadArgumentsError({}, `a member's id must be a name without a slash, not ${JSON.stringify(id)}`);
     }
@@ -32,7 +34,8 @@ export class Group extends Recipe {
   }
 
   /** The members' data by id. */
-  members({ signal }: CallOptions = {}): Promise<Map<string, Buffer>> {
+  async members(options: CallOptions = {}): Promise<Map<string, Buffer>> {
+    const signal = signalOf("Group.members", options);
     return this.zk.retry(
       async () => {
         const members = new Map<string, Buffer>();
@@ -50,7 +53,11 @@ export class Group extends Recipe {
   }
 
   /** The members now, and after changes. A slow reader skips to the latest. */
-  async *watch({ signal }: CallOptions = {}): AsyncGenerator<Map<string, Buffer>> {
+  watch(options: CallOptions = {}): AsyncGenerator<Map<string, Buffer>> {
+    return this.followMembers(signalOf("Group.watch", options));
+  }
+
+  private async *followMembers(signal: AbortSignal | undefined): AsyncGenerator<Map<string, Buffer>> {
     const cache = await CachedTree.open(this.zk, this.path, { signal });
     try {
       const states = cache[Symbol.asyncIterator]();

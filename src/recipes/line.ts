@@ -1,7 +1,9 @@
 /** The waiting line under locks and elections: sequential nodes, each of which watches one ahead of it. */
+
 import { briefly } from "../client/briefly.ts";
 import { BadArgumentsError, type Client, type Value } from "../client/index.ts";
 import { MAX_INT } from "../client/options.ts";
+import { warnOfUnknownOptions } from "../client/warnings.ts";
 import { childPath } from "../protocol/paths.ts";
 import { type Held, hold } from "./hold.ts";
 import { childrenOf, createInLine, type OwnNode, removeOwn } from "./nodes.ts";
@@ -20,7 +22,9 @@ const KINDS = [...Object.values(CURATOR_NAMES), ...Object.values(KAZOO_NAMES), L
 const PLACE = new RegExp(`(${KINDS.join("|")})(-?\\d{9,10})$`);
 const isReader = (kind: string): boolean => kind === CURATOR_NAMES.read || kind === KAZOO_NAMES.read;
 
-export function namesFor({ nodeNames = "curator" }: LockOptions): typeof CURATOR_NAMES {
+export function namesFor(recipe: string, options: LockOptions): typeof CURATOR_NAMES {
+  warnOfUnknownOptions(recipe, options, ["nodeNames"]);
+  const { nodeNames = "curator" } = options;
   if (nodeNames === "curator") return CURATOR_NAMES;
   if (nodeNames === "kazoo") return KAZOO_NAMES;
   throw new BadArgumentsError({}, `nodeNames must be "curator" or "kazoo", not ${JSON.stringify(nodeNames)}`);

@@ -1,8 +1,9 @@
+import { checkFunction, copyOfValue } from "../client/arguments.ts";
 import { briefly } from "../client/briefly.ts";
-import { BadArgumentsError, type CallOptions, type Client, type Value } from "../client/index.ts";
+import type { CallOptions, Client, Value } from "../client/index.ts";
 import { checkInteger } from "../client/options.ts";
 import { childPath } from "../protocol/paths.ts";
-import { copyOf } from "./arguments.ts";
+import { signalOf } from "./arguments.ts";
 import type { Held } from "./hold.ts";
 import {
   acquire,
@@ -28,7 +29,7 @@ type Work<T> = (held: Held) => T | Promise<T>;
 
 /** Work that outlasted its hold may have overlapped with the next holder's, so its result is not passed on. */
 async function runHolding<T>(zk: Client, take: () => Promise<Held>, work: Work<T>): Promise<T> {
-  if (typeof work !== "function") throw new BadArgumentsError({}, "the work to do must be a function");
+  checkFunction("the work", work);
   const held = await take();
   try {
     const result = await work(held);
@@ -50,16 +51,20 @@ export class Lock extends Recipe {
 
   constructor(zk: Client, path: string, options: LockOptions = {}) {
     super(zk, path);
-    this.#kind = namesFor(options).lock;
+    this.#kind = namesFor("Lock", options).lock;
   }
 
-  acquire(options: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, contenderOf(this.path, this.#kind, options), options.signal);
+  async acquire(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(this.zk, contenderOf(this.path, this.#kind, options), signalOf("Lock.acquire", options, "data"));
   }
 
   /** Gives undefined if somebody holds the lock or waits for it. */
-  tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
-    return tryAcquire(this.zk, contenderOf(this.path, this.#kind, options), options.signal);
+  async tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(
+      this.zk,
+      contenderOf(this.path, this.#kind, options),
+      signalOf("Lock.tryAcquire", options, "data"),
+    );
   }
 
   /** Acquires, runs `work` and releases. If the lock was lost before the work ended, it rejects with the reason. */
@@ -78,23 +83,39 @@ export class ReadWriteLock extends Recipe {
 
   constructor(zk: Client, path: string, options: LockOptions = {}) {
     super(zk, path);
-    this.#kinds = namesFor(options);
+    this.#kinds = namesFor("ReadWriteLock", options);
   }
 
-  acquireRead(options: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, contenderOf(this.path, this.#kinds.read, options), options.signal);
+  async acquireRead(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(
+      this.zk,
+      contenderOf(this.path, this.#kinds.read, options),
+      signalOf("ReadWriteLock.acquireRead", options, "data"),
+    );
   }
 
-  acquireWrite(options: AcquireOptions = {}): Promise<Held> {
-    return acquire(this.zk, contenderOf(this.path, this.#kinds.write, options), options.signal);
+  async acquireWrite(options: AcquireOptions = {}): Promise<Held> {
+    return acquire(
+      this.zk,
+      contenderOf(this.path, this.#kinds.write, options),
+      signalOf("ReadWriteLock.acquireWrite", options, "data"),
+    );
   }
 
-  tryAcquireRead(options: AcquireOptions = {}): Promise<Held | undefined> {
-    return tryAcquire(this.zk, contenderOf(this.path, this.#kinds.read, options), options.signal);
+  async tryAcquireRead(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(
+      this.zk,
+      contenderOf(this.path, this.#kinds.read, options),
+      signalOf("ReadWriteLock.tryAcquireRead", options, "data"),
+    );
   }
 
-  tryAcquireWrite(options: AcquireOptions = {}): Promise<Held | undefined> {
-    return tryAcquire(this.zk, contenderOf(this.path, this.#kinds.write, options), options.signal);
+  async tryAcquireWrite(options: AcquireOptions = {}): Promise<Held | undefined> {
+    return tryAcquire(
+      this.zk,
+      contenderOf(this.path, this.#kinds.write, options),
+      signalOf("ReadWriteLock.tryAcquireWrite", options, "data"),
+    );
   }
 
   withReadLock<T>(work: Work<T>, options: AcquireOptions = {}): Promise<T> {
@@ -122,10 +143,10 @@ export class Semaphore extends Recipe {
   }
 
   /** Contenders line up at a lock, and only the first of them watches the holders. The layout is Curator's. */
-  acquire(options: AcquireOptions = {}): Promise<Held> {
+  async acquire(options: AcquireOptions = {}): Promise<Held> {
     const { zk, permits } = this;
     const contender = contenderOf(childPath(this.path, "leases"), LEASE, options);
-    return inSession(zk, options.signal, (term) =>
+    return inSession(zk, signalOf("Semaphore.acquire", options, "data"), (term) =>
       whenFirst(zk, childPath(this.path, "locks"), term.signal, () =>
         stand(zk, contender, term, (node) =>
           waitFor(zk, term.signal, async (watching) => {
@@ -138,10 +159,10 @@ export class Semaphore extends Recipe {
   }
 
   /** Gives undefined if no permit is free. It skips the line at the lock, where it would have to wait. */
-  tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
+  async tryAcquire(options: AcquireOptions = {}): Promise<Held | undefined> {
     const { zk, permits } = this;
     const contender = contenderOf(childPath(this.path, "leases"), LEASE, options);
-    return inSession(zk, options.signal, (term) =>
+    return inSession(zk, signalOf("Semaphore.tryAcquire", options, "data"), (term) =>
       stand(zk, contender, term, async (node) => {
         const { signal } = term;
         const line = await zk.retry(() => lineAt(zk, contender.parent, { signal }), { signal });
@@ -157,5 +178,5 @@ export class Semaphore extends Recipe {
 }
 
 function contenderOf(parent: string, kind: string, { data = "" }: AcquireOptions): Contender {
-  return { parent, kind, data: copyOf(data) };
+  return { parent, kind, data: copyOfValue(data) };
 }

@@ -1,6 +1,7 @@
 import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { warnOfUnknownOptions } from "../client/warnings.ts";
 import type { Ensemble, EnsembleOptions } from "./ensemble.ts";
 import { LocalEnsemble } from "./local-ensemble.ts";
 
@@ -16,6 +17,7 @@ export type { LoseReplyOptions, LostReply } from "./session-faults.ts";
  * await (await ensemble.leader()).stop();
  */
 export async function startEnsemble(options: EnsembleOptions = {}): Promise<Ensemble> {
+  warnOfUnknownOptions("startEnsemble", options, ["size", "observers", "settings", "log", "authProviders"]);
   const { size = 3, observers = 0 } = options;
   if (!Number.isInteger(size) || !Number.isInteger(observers) || size < 1 || observers < 0 || size + observers > 32) {
     throw new RangeError(`An ensemble takes 1 to 32 servers, not size ${size} with ${observers} observers`);

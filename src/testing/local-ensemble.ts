@@ -1,6 +1,7 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { warnOfUnknownOptions } from "../client/warnings.ts";
 import type { Log } from "../server/index.ts";
 import type { Ensemble, EnsembleOptions, EnsembleServer } from "./ensemble.ts";
 import { freePorts, HOST } from "./free-ports.ts";
@@ -113,6 +114,7 @@ export class LocalEnsemble implements Ensemble {
   }
 
   loseReply(sessionId: bigint, options: LoseReplyOptions = {}): LostReply {
+    warnOfUnknownOptions("loseReply", options, ["op", "skip"]);
     return this.sessions.loseReply(sessionId, options);
   }
 

@@ -166,6 +166,47 @@ export function holders(test: SceneTest): void {
     }
   });
 
+  test("a try gives up where an acquire would wait, and leaves no node", async (scene, expect) => {
+    const zk = await scene.client();
+    const [lock, shared, two] = [new Lock(zk, "/l"), new ReadWriteLock(zk, "/rw"), new Semaphore(zk, "/s", 2)];
+    const got = async (...tries: Promise<unknown>[]) => (await Promise.all(tries)).filter(Boolean).length;
+    expect(await got(lock.tryAcquire(), lock.tryAcquire(), lock.tryAcquire())).toBe(1);
+    expect(await got(shared.tryAcquireRead(), shared.tryAcquireRead())).toBe(2);
+    expect(await got(shared.tryAcquireWrite())).toBe(0);
+    const first = await two.acquire();
+    expect(await got(two.tryAcquire(), two.tryAcquire())).toBe(1);
+    await until(async () => (await zk.getEphemerals()).length === 5);
+    await first.release();
+    expect(await got(two.tryAcquire())).toBe(1);
+  });
+
+  test("work under a lock releases it however it ends, and fails if the lock was lost", async (scene, expect) => {
+    const zk = await scene.client();
+    const [lock, shared] = [new Lock(zk, "/l"), new ReadWriteLock(zk, "/rw")];
+    expect(await lock.withLock(async () => (await lock.tryAcquire()) ?? "alone")).toBe("alone");
+    expect(await shared.withReadLock(() => shared.withReadLock(() => shared.tryAcquireWrite()))).toBeUndefined();
+    expect(await shared.withWriteLock(() => shared.tryAcquireRead())).toBeUndefined();
+    await expect(new Semaphore(zk, "/s", 1).withPermit(() => Promise.reject("failed"))).rejects.toBe("failed");
+    const careless = lock.withLock(({ path, signal }) => zk.delete(path).then(() => aborted(signal)));
+    await expect(careless).rejects.toThrow(NoNodeError);
+    await until(async () => (await zk.getEphemerals()).length === 0);
+  });
+
+  test("an election lists its candidates, the leader first", async (scene, expect) => {
+    const election = new LeaderElection(await scene.client(), "/e");
+    expect(await election.candidates()).toEqual([]);
+    await election.campaign("a");
+    for (const [index, name] of ["b", "c"].entries()) {
+      track(election.campaign(name));
+      await until(async () => (await election.candidates()).length === index + 2);
+    }
+    const candidates = await election.candidates();
+    expect([candidates.map(({ data }) => `${data}`), candidates[0]]).toEqual([
+      ["a", "b", "c"],
+      await election.leader(),
+    ]);
+  });
+
   test("an election can be followed", async (scene, expect) => {
     const election = new LeaderElection(await scene.client(), "/e");
     const observer = await scene.client();

@@ -1,14 +1,65 @@
 import { ACL, NodeExistsError, Permission, SessionExpiredError } from "../../src/client/index.ts";
 import { Op } from "../../src/protocol/codes.ts";
-import { Barrier, CachedTree, CachedValue, Counter, DoubleBarrier, Group, Queue } from "../../src/recipes/index.ts";
+import {
+  Barrier,
+  CachedTree,
+  CachedValue,
+  Counter,
+  DoubleBarrier,
+  EphemeralNode,
+  Group,
+  Queue,
+} from "../../src/recipes/index.ts";
 import type { SceneTest } from "../client/scene.ts";
 import { collect } from "../client/suites/operations.ts";
 import { until } from "../support/until.ts";
+import { queue } from "./queue.ts";
 import { ephemerals, track } from "./stories.ts";
 
 const contents = (cache: CachedTree) => [...cache.entries()].map(([path, { data }]) => `${path}=${data}`).sort();
 
 export function sharedState(test: SceneTest): void {
+  queue(test);
+
+  test("a cache that has synced holds every earlier write, with its version", async (scene, expect) => {
+    const { zk, faults } = await scene.faultyClient();
+    const other = await scene.client();
+    const [tree, value] = [await CachedTree.open(zk, "/c"), await CachedValue.open(zk, "/c/n")];
+    const synced = async () => {
+      await Promise.all([tree.sync(), value.sync(), tree.sync()]);
+      return [`${tree.get("/c/n")?.data}`, tree.get("/c/n")?.version, `${value.data}`, value.version];
+    };
+    expect(await synced()).toEqual(["undefined", undefined, "undefined", undefined]);
+    await zk.create("/c/n", "0", { parents: true });
+    for (let version = 1; version <= 10; version++) {
+      await (version % 2 ? zk : other).setData("/c/n", `${version}`);
+      await zk.create(`/elsewhere-${version}`);
+      expect(await synced()).toEqual([`${version}`, version, `${version}`, version]);
+    }
+    let seen: Promise<unknown> | undefined;
+    await scene.offline(zk, faults, async () => {
+      await other.setData("/c/n", "unheard");
+      seen = synced();
+      await expect(tree.sync({ signal: AbortSignal.timeout(1) })).rejects.toMatchObject({ name: "AbortError" });
+    });
+    expect(await seen).toEqual(["unheard", 11, "unheard", 11]);
+    const cutShort = tree.sync();
+    await tree.close();
+    await expect(cutShort).rejects.toMatchObject({ name: "ClosedError" });
+  });
+
+  test("an ephemeral node is kept across sessions, with its latest value", async (scene, expect) => {
+    const { zk, faults } = await scene.faultyClient({ renewSession: true });
+    const other = await scene.client();
+    const node = await EphemeralNode.open(zk, "/deep/me", "1");
+    await node.update("2");
+    await scene.expire(zk, faults);
+    await until(async () => (await other.exists("/deep/me"))?.ephemeralOwner === zk.sessionId);
+    expect([`${(await other.getData("/deep/me")).data}`, node.signal.aborted]).toEqual(["2", false]);
+    await node.close();
+    expect([await other.exists("/deep/me"), node.signal.aborted]).toEqual([null, true]);
+  });
+
   test("a double barrier serves round after round", async (scene, expect) => {
     const clients = await Promise.all([scene.client(), scene.client(), scene.client()]);
     const steps: string[] = [];

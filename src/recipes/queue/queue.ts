@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { following, orAbort } from "../../client/abort.ts";
+import { copyOfValue } from "../../client/arguments.ts";
 import { briefly } from "../../client/briefly.ts";
 import { ignore } from "../../client/errors.ts";
 import {
@@ -13,8 +14,9 @@ import {
   type Value,
 } from "../../client/index.ts";
 import { checkInteger } from "../../client/options.ts";
+import { warnOfUnknownOptions } from "../../client/warnings.ts";
 import { childPath } from "../../protocol/paths.ts";
-import { checkPath, copyOf } from "../arguments.ts";
+import { checkPath, signalOf } from "../arguments.ts";
 import type { Held } from "../hold.ts";
 import { whenFirst } from "../line.ts";
 import { childrenOf, FRESH, writeOnce } from "../nodes.ts";
@@ -74,6 +76,7 @@ export class Queue extends Recipe {
 
   constructor(zk: Client, path: string, options: QueueOptions = {}) {
     super(zk, path);
+    warnOfUnknownOptions("Queue", options, ["maxAttempts", "retryDelay", "deadLetterPath"]);
     const { maxAttempts = Infinity, retryDelay = 0, deadLetterPath = childPath(path, "dead") } = options;
     this.#maxAttempts = maxAttempts === Infinity ? maxAttempts : checkInteger("maxAttempts", maxAttempts, 1);
     if (typeof retryDelay !== "function") dueAfter(retryDelay, "retryDelay");
@@ -83,8 +86,9 @@ export class Queue extends Recipe {
   }
 
   async put(value: Value, options: CallOptions & DelayOptions = {}): Promise<void> {
-    const { signal, delay = 0 } = options;
-    const [data, due, layout] = [copyOf(value), dueAfter(delay, "delay"), this.#layout];
+    const signal = signalOf("Queue.put", options, "delay");
+    const { delay = 0 } = options;
+    const [data, due, layout] = [copyOfValue(value), dueAfter(delay, "delay"), this.#layout];
     const folders = [layout.claims, layout.items];
     let writes: Operation[] = [{ op: "create", path: layout.item("item-"), data, sequential: true }];
     if (due !== undefined) {
@@ -98,15 +102,15 @@ export class Queue extends Recipe {
 
   /** Items that are not acknowledged yet, those that are delayed or being worked on included. */
   async size(options: CallOptions = {}): Promise<number> {
-    const { signal } = options;
+    const signal = signalOf("Queue.size", options);
     const stat = await this.zk.retry(() => this.zk.exists(this.#layout.items, { ...FRESH, signal }), { signal });
     return stat?.numChildren ?? 0;
   }
 
   /** Waits for the oldest item that is not delayed, and that no other consumer has. */
-  take(options: CallOptions = {}): Promise<QueueItem> {
+  async take(options: CallOptions = {}): Promise<QueueItem> {
     const { zk } = this;
-    return inSession(zk, options.signal, async (term) => {
+    return inSession(zk, signalOf("Queue.take", options), async (term) => {
       const { signal } = term;
       const { ended } = await zk.retry(() => this.#delays.endDue({ signal }), { signal });
       if (ended.some((name) => !this.known.includes(name))) this.known = [];
@@ -195,12 +199,14 @@ export class Queue extends Recipe {
       this.forget(name);
     };
     const ack: QueueItem["ack"] = async (options = {}) => {
-      if (!options.force) return finish(this.removal(name));
+      warnOfUnknownOptions("ack", options, ["force"]);
+      if (!options?.force) return finish(this.removal(name));
       await zk.retry(() => zk.delete(this.#layout.item(name)).catch(ignore(NoNodeError)));
       await held.release();
     };
     const deadLetter = (): Promise<void> => finish(this.deadLetter(name, stored));
     const release: QueueItem["release"] = async (options = {}) => {
+      warnOfUnknownOptions("release", options, ["delay"]);
       // An item that was lost is back already, and one that was settled is no longer this consumer's.
       if (held.signal.aborted) return held.release();
       const { ending } = claim;
