@@ -4,8 +4,9 @@ import type { Client } from "../client/index.ts";
 import { ChangeLog } from "./change-log.ts";
 import { Refusal } from "./guards.ts";
 import { Link } from "./link.ts";
-import type { Api } from "./messages.ts";
+import type { Api, Input } from "./messages.ts";
 import * as nodes from "./nodes.ts";
+import { countSubtree, Removals } from "./removal.ts";
 import { search } from "./search.ts";
 import { listSessions } from "./sessions.ts";
 import { Surveyor } from "./surveyor.ts";
@@ -19,7 +20,6 @@ export interface Target {
   readonly readOnly?: boolean;
 }
 
-type Input<Name extends keyof Api> = Parameters<Api[Name]>[0];
 type Check = (value: unknown) => boolean;
 
 interface Call<Name extends keyof Api> {
@@ -34,8 +34,12 @@ const texts: Check = (value) => Array.isArray(value) && value.every(text);
 const base64: Check = (value) => typeof value === "string" && Buffer.from(value, "base64").toString("base64") === value;
 /** -1 would match any version. */
 const version: Check = (value) => Number.isInteger(value) && value !== -1;
+const zxid: Check = (value) => typeof value === "string" && /^0x[\da-f]{1,16}$/.test(value);
+const acl: Check = (value) =>
+  Array.isArray(value) &&
+  value.every((entry) => texts([entry?.scheme, entry?.id, entry?.password ?? ""]) && Number.isInteger(entry.perms));
 const path = text;
-const seen = { path, version, czxid: text };
+const seen = { path, version, czxid: zxid };
 
 export class Calls {
   private readonly link: Link;
@@ -46,6 +50,7 @@ export class Calls {
     const log = new ChangeLog();
     const link = new Link(target.connect, (zk) => void log.follow(zk));
     const surveyor = new Surveyor(servers, tls, link);
+    const removals = new Removals();
     const connected =
       <In, Out>(work: (zk: Client, input: In, signal: AbortSignal) => Promise<Out>) =>
       (input: In, signal: AbortSignal) =>
@@ -53,7 +58,7 @@ export class Calls {
     this.link = link;
     this.table = {
       pulse: {
-        fields: { after: Number.isInteger },
+        fields: { after: text },
         run: ({ after }) => ({ servers, readOnly, ...link.status(), ...log.since(after) }),
       },
       survey: { fields: {}, run: () => surveyor.survey() },
@@ -61,7 +66,7 @@ export class Calls {
       stats: { fields: { paths: texts }, run: connected(nodes.stats) },
       children: { fields: { path }, run: connected(nodes.children) },
       node: { fields: { path }, run: connected(nodes.details) },
-      descendants: { fields: { path }, run: connected(nodes.descendants) },
+      countSubtree: { fields: { path }, run: connected(countSubtree) },
       search: { fields: { text }, run: connected(search) },
       create: {
         fields: { path, base64, sequential: flag, inheritAcl: flag },
@@ -69,7 +74,14 @@ export class Calls {
         run: connected(nodes.create),
       },
       save: { fields: { ...seen, base64 }, writes: true, run: connected(nodes.save) },
-      remove: { fields: { ...seen, subtree: flag }, writes: true, run: connected(nodes.remove) },
+      setAcl: { fields: { ...seen, acl }, writes: true, run: connected(nodes.setAcl) },
+      remove: { fields: seen, writes: true, run: connected(nodes.remove) },
+      removeSubtree: {
+        fields: { ...seen, id: text, countedAt: zxid, withNewcomers: flag },
+        writes: true,
+        run: (input, signal) => link.use((zk) => removals.run(zk, input, signal)),
+      },
+      removalProgress: { fields: { id: text, stop: flag }, run: (input) => removals.progress(input) },
     };
   }
 

@@ -1,24 +1,33 @@
 import { isUtf8 } from "node:buffer";
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Change, Client, WatchEvent } from "../client/index.ts";
 import { Extension } from "../protocol/extensions.ts";
 import { hex } from "../protocol/zxid.ts";
 import type { ChangeLine, Pulse } from "./messages.ts";
 
-const KEPT = 200;
+const KEPT = 1000;
 const PREVIEW_BYTES = 120;
 const RETRY_MS = 2000;
 
 /** The latest changes: from Zabra's feed, or from a recursive watch on Apache ZooKeeper. */
 export class ChangeLog {
   private readonly lines: ChangeLine[] = [];
+  /** It tells this log's cursors from those of a console that ran earlier. */
+  private readonly id = randomUUID();
   private position = 0;
   private hasFeed = true;
   private streamProblem?: string;
 
-  since(after: number): Pick<Pulse, "changes" | "position" | "hasFeed" | "streamProblem"> {
-    const { lines, position, hasFeed, streamProblem } = this;
-    return { changes: after < position ? lines.slice(after - position) : [], position, hasFeed, streamProblem };
+  /** Begins with a "missed" line if the log does not reach back to the cursor. */
+  since(cursor: string): Pick<Pulse, "changes" | "cursor" | "hasFeed" | "streamProblem"> {
+    const { id, lines, position, hasFeed, streamProblem } = this;
+    const [cursorId, after] = cursor.split(" ");
+    const unseen = cursorId === id ? position - Number(after) : Infinity;
+    const changes = lines.slice(Math.max(0, lines.length - unseen));
+    if (cursor && unseen > lines.length)
+      changes.unshift({ type: "missed", path: "/", time: lines[0]?.time ?? Date.now() });
+    return { changes, cursor: `${id} ${position}`, hasFeed, streamProblem };
   }
 
   /** Goes on until the client has ended. */
@@ -32,7 +41,7 @@ export class ChangeLog {
       } catch (error) {
         this.streamProblem = (error as Error).message;
       }
-      if (this.lines.length > 0) this.add({ type: "missed", path: "/" });
+      this.add({ type: "missed", path: "/" });
       await sleep(RETRY_MS, undefined, { ref: false });
     }
   }
@@ -46,7 +55,7 @@ export class ChangeLog {
   }
 }
 
-function previewOf(data: Buffer): string {
+export function previewOf(data: Buffer): string {
   if (!isUtf8(data)) return `${data.length} bytes`;
   return data.length > PREVIEW_BYTES ? `${data.toString("utf8", 0, PREVIEW_BYTES)}…` : data.toString();
 }

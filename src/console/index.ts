@@ -90,9 +90,9 @@ async function respond(
     send(200, "application/json", JSON.stringify(result));
   } catch (error) {
     const { name, message } = error as Error;
-    const doubt = error instanceof ZooKeeperError && error.outcome === "unknown" ? ". It may have taken effect." : "";
+    const isInDoubt = error instanceof ZooKeeperError && error.outcome === "unknown";
     const status = error instanceof Refusal ? error.status : error instanceof ZooKeeperError ? 409 : 500;
-    send(status, "application/json", JSON.stringify({ name, message: message + doubt } satisfies Failure));
+    send(status, "application/json", JSON.stringify({ name, message, isInDoubt } satisfies Failure));
   }
 }
 

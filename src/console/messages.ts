@@ -1,6 +1,6 @@
 /** What the page and its server say to each other. Zxids and session ids are hex, and values base64. */
 import type { ServerState } from "../client/srvr.ts";
-import type { Acl, Stat } from "../protocol/records.ts";
+import type { Acl, Identity, Stat } from "../protocol/records.ts";
 
 export const MAX_MATCHES = 500;
 
@@ -9,9 +9,51 @@ export type StatOrWhyNot = NodeStat | "missing" | "denied";
 
 export interface NodeDetails {
   readonly stat: NodeStat;
-  readonly base64: string;
+  /** Missing where the login may read the ACL, but not the value. */
+  readonly base64?: string;
   readonly acl: readonly Acl[];
+  readonly line?: LockLine;
 }
+
+export interface Place {
+  readonly path: string;
+  readonly holds: boolean;
+  readonly isReader: boolean;
+  /** Missing where the node could not be read. */
+  readonly owner?: { readonly session: string; readonly since: number; readonly value: string };
+}
+
+export interface LockLine {
+  /** The first few, in order. */
+  readonly places: Place[];
+  readonly holders: number;
+  readonly waiters: number;
+}
+
+export interface SubtreeCount {
+  readonly below: number;
+  /** Every node made up to this zxid was counted. */
+  readonly zxid: string;
+}
+
+export interface Removal {
+  readonly deleted: number;
+  /** Deletes whose replies were lost. */
+  readonly inDoubt: number;
+  /** Why some or all of the subtree is left. */
+  readonly problem?: string;
+}
+
+export interface Matches {
+  readonly paths: string[];
+  /** False if the search reached one of its limits. */
+  readonly complete: boolean;
+  /** How many nodes an ACL kept it from looking below. */
+  readonly hidden: number;
+}
+
+/** An entry for `digest` may have a user's name as its id, and a password to make the hash from. */
+export type AclEntry = Acl & { readonly password?: string };
 
 export interface ChangeLine {
   /** "missed" stands for changes that went unreported. */
@@ -28,12 +70,14 @@ export interface Pulse {
   /** Missing while there is no connection. */
   readonly connectedTo?: string;
   readonly problem?: string;
+  /** Missing until the server has told, which ZooKeeper before 3.7 cannot. */
+  readonly identities?: Identity[];
   /** False for Apache ZooKeeper, whose watches bring no values. */
   readonly hasFeed: boolean;
   readonly streamProblem?: string;
   readonly changes: ChangeLine[];
-  /** How many changes there have been. */
-  readonly position: number;
+  /** The `after` of the next pulse. The first one gives "". */
+  readonly cursor: string;
 }
 
 export interface ServerSample extends Omit<ServerState, "zxid"> {
@@ -66,6 +110,7 @@ export interface SessionList {
   readonly chroot: string;
   /** Words that a whitelist lacks. */
   readonly refusedWords: string[];
+  /** Reasons why the list may lack sessions. */
   readonly problems: string[];
 }
 
@@ -78,21 +123,30 @@ export interface Seen {
 
 /** Each is a POST of JSON to `api/<name>`. */
 export interface Api {
-  pulse(input: { after: number }): Pulse;
+  pulse(input: { after: string }): Pulse;
   survey(input: object): Survey;
   sessions(input: object): SessionList;
   stats(input: { paths: string[] }): StatOrWhyNot[];
   children(input: { path: string }): string[];
   node(input: { path: string }): NodeDetails;
-  descendants(input: { path: string }): number;
-  search(input: { text: string }): { paths: string[]; complete: boolean };
+  countSubtree(input: { path: string }): SubtreeCount;
+  search(input: { text: string }): Matches;
   create(input: { path: string; base64: string; sequential: boolean; inheritAcl: boolean }): string;
   save(input: Seen & { base64: string }): NodeStat;
-  remove(input: Seen & { subtree: boolean }): number;
+  /** Its `version` is that of the ACL. */
+  setAcl(input: Seen & { acl: AclEntry[] }): NodeStat;
+  remove(input: Seen): null;
+  /** Newcomers are nodes made after the zxid `countedAt`. */
+  removeSubtree(input: Seen & { id: string; countedAt: string; withNewcomers: boolean }): Removal;
+  removalProgress(input: { id: string; stop: boolean }): number;
 }
+
+export type Input<Name extends keyof Api> = Parameters<Api[Name]>[0];
 
 export interface Failure {
   /** The client's name for the error, such as "BadVersionError", or "Refusal". */
   readonly name: string;
   readonly message: string;
+  /** A write that failed in this way may have taken effect. */
+  readonly isInDoubt: boolean;
 }

@@ -1,21 +1,21 @@
-import { ignore } from "../client/errors.ts";
 import { type Client, NoAuthError, NoNodeError } from "../client/index.ts";
-import { type Api, MAX_MATCHES } from "./messages.ts";
+import { MAX_MATCHES, type Matches } from "./messages.ts";
 
 const MAX_NODES = 1_000_000;
 const PATIENCE_MS = 10_000;
 const IN_FLIGHT = 200;
 
 /** Finds paths that hold the text, in any case, shallow ones first. It reads no values. */
-export async function search(
-  zk: Client,
-  { text }: { text: string },
-  signal: AbortSignal,
-): Promise<ReturnType<Api["search"]>> {
+export async function search(zk: Client, { text }: { text: string }, signal: AbortSignal): Promise<Matches> {
   const wanted = text.toLowerCase();
   const deadline = performance.now() + PATIENCE_MS;
   const paths: string[] = [];
   const queue = ["/"];
+  let hidden = 0;
+  const passOver = (error: unknown): void => {
+    if (error instanceof NoAuthError) hidden++;
+    else if (!(error instanceof NoNodeError)) throw error;
+  };
   const mustStop = () => paths.length >= MAX_MATCHES || queue.length >= MAX_NODES || performance.now() > deadline;
   const visit = async (parent: string): Promise<void> => {
     if (!(await zk.exists(parent))?.numChildren) return;
@@ -28,7 +28,7 @@ export async function search(
   for (let next = 0; next < queue.length && !mustStop() && !signal.aborted; ) {
     const batch = queue.slice(next, next + IN_FLIGHT);
     next += batch.length;
-    await Promise.all(batch.map((parent) => visit(parent).catch(ignore(NoNodeError, NoAuthError))));
+    await Promise.all(batch.map((parent) => visit(parent).catch(passOver)));
   }
-  return { paths: paths.sort(), complete: !mustStop() };
+  return { paths: paths.sort(), complete: !mustStop(), hidden };
 }

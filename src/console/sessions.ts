@@ -27,6 +27,7 @@ export async function listSessions(
       },
     );
     if (answer.startsWith(`${word} is not executed`)) refused.add(word);
+    if (answer.includes("not currently serving requests")) problems.push(`${address} has stopped serving.`);
     if (answer.length > MAX_ANSWER_LENGTH) problems.push(`Only the start of the answer to ${word} was read.`);
     return answer.slice(0, answer.lastIndexOf("\n") + 1);
   };
@@ -38,9 +39,12 @@ export async function listSessions(
   };
 
   const serving = survey.servers.filter(({ zxid }) => zxid !== undefined);
-  const leader = serving.find(({ role }) => role === "leader") ?? serving.at(0);
+  const leader = serving.find(({ role }) => role === "leader" || role === "standalone");
+  const dumper = leader ?? serving.at(0);
+  if (!dumper) problems.push("No server is serving. Sessions and their locks outlast that, but cannot be listed.");
+  else if (!leader) problems.push("The leader is not in sight, so sessions on other servers may be missing.");
   await Promise.all([
-    leader && ask(leader.address, "dump").then((answer) => readDump(answer, sessionOf)),
+    dumper && ask(dumper.address, "dump").then((answer) => readDump(answer, sessionOf)),
     ...serving.map(async ({ address }) => readConnections(await ask(address, "cons"), address, sessionOf)),
   ]);
   const sessions = [...byId.values()].sort((a, b) => b.ephemeralCount - a.ephemeralCount || (a.id < b.id ? -1 : 1));

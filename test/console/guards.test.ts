@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
 import { request } from "node:http";
 import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
@@ -33,6 +34,7 @@ async function call(name, input, options = {}) {
 }
 
 const creation = (path) => ({ path, base64: "", sequential: false, inheritAcl: false });
+const whole = { id: "1", countedAt: "0x0", withNewcomers: true };
 const seen = async (path) => ({ path, ...(await call("node", { path })).json.stat });
 
 beforeAll(async () => {
@@ -83,8 +85,9 @@ test("a read-only console reads, and refuses every write", async () => {
   const to = await open({ readOnly: true });
   onTestFinished(() => to.close());
   await zk.create("/kept", "old");
-  const input = { ...creation("/kept"), ...(await seen("/kept")), subtree: true };
-  for (const name of ["create", "save", "remove"]) expect((await call(name, input, { to })).status).toBe(403);
+  const input = { ...creation("/kept"), ...(await seen("/kept")), ...whole, acl: ACL.readOnly };
+  for (const name of ["create", "save", "setAcl", "remove", "removeSubtree"])
+    expect((await call(name, input, { to })).status).toBe(403);
   expect((await call("node", { path: "/kept" }, { to })).json.base64).toBe(btoa("old"));
 });
 
@@ -97,11 +100,11 @@ test("writes need the version and the very node that was seen, and a subtree mus
   expect((await call("save", { ...first, base64: "" })).json.name).toBe("BadVersionError");
   expect((await call("save", { ...second, base64: "AP8=" })).json.version).toBe(1);
   expect((await call("save", { ...second, base64: "" })).json.name).toBe("BadVersionError");
-  expect((await call("remove", { ...second, subtree: true })).json.name).toBe("BadVersionError");
+  expect((await call("removeSubtree", { ...second, ...whole })).json.name).toBe("BadVersionError");
   expect((await zk.getData("/v")).data).toEqual(Buffer.of(0, 255));
-  expect((await call("remove", { ...(await seen("/v")), subtree: false })).json.name).toBe("NotEmptyError");
-  expect((await call("remove", { ...(await seen("/")), subtree: true })).status).toBe(409);
-  expect((await call("remove", { ...(await seen("/v")), subtree: true })).json).toBe(2);
+  expect((await call("remove", await seen("/v"))).json.name).toBe("NotEmptyError");
+  expect((await call("removeSubtree", { ...(await seen("/")), ...whole })).status).toBe(409);
+  expect((await call("removeSubtree", { ...(await seen("/v")), ...whole })).json).toEqual({ deleted: 2, inDoubt: 0 });
 });
 
 test("ACLs apply", async () => {
@@ -121,13 +124,19 @@ test("names and values travel as JSON, and the page has no way to parse them as 
   const name = '<img src=x onerror="alert(1)">';
   await zk.create(`/${name}`, "<script>");
   const found = await call("search", { text: "<IMG" });
-  expect(found.json).toEqual({ paths: [`/${name}`], complete: true });
+  expect(found.json).toEqual({ paths: [`/${name}`], complete: true, hidden: 1 });
   expect(found.headers).toMatchObject({
     "content-type": "application/json; charset=utf-8",
     "x-content-type-options": "nosniff",
   });
-  await until(async () => (await call("pulse", { after: 0 })).json.changes.some((line) => line.preview === "<script>"));
-  expect((await send("/main.js")).text).not.toMatch(/innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser/);
+  await until(async () =>
+    (await call("pulse", { after: "" })).json.changes.some((line) => line.preview === "<script>"),
+  );
+  const folder = new URL("../../src/console/page/", import.meta.url);
+  for (const file of readdirSync(folder, { recursive: true }).filter((name) => /\.tsx?$/.test(name))) {
+    const source = readFileSync(new URL(file, folder), "utf8");
+    expect(source).not.toMatch(/innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser/i);
+  }
 });
 
 test("the page is told of a chroot, which the paths from dump begin with", async () => {

@@ -4,7 +4,8 @@ import { fromBase64, fromHex, indentJson, toBase64, toHex, toText, visible } fro
 test("every byte survives hex and base64", () => {
   const bytes = Uint8Array.from({ length: 256 }, (_, index) => index);
   expect(fromBase64(toBase64(fromHex(toHex(bytes))))).toEqual(bytes);
-  for (const bad of ["abc", "0x41", "zz"]) expect(() => fromHex(bad)).toThrow("pairs");
+  expect(fromHex(" 0102\r\n\tFF ")).toEqual(Uint8Array.of(1, 2, 255));
+  for (const bad of ["abc", "0x41", "zz", "1 2 3 4", "012 3"]) expect(() => fromHex(bad)).toThrow("pairs");
 });
 
 test("text keeps its byte order mark, and shows its control characters", () => {

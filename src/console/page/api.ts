@@ -1,32 +1,44 @@
 import { printable } from "../../protocol/printable.ts";
-import type { Api, Failure } from "../messages.ts";
+import type { Api, Failure, Input } from "../messages.ts";
 
-// The token leaves the address bar, where it would be bookmarked or shown on a shared screen.
-const given = new URLSearchParams(location.search).get("token");
-if (given) {
-  localStorage.setItem("token", given);
-  history.replaceState(null, "", location.pathname + location.hash);
+const PATIENCE_MS = 30_000;
+
+/** Its name is the server's for the error, or "Unauthorized", or "NoAnswer". */
+export class CallError extends Error {
+  readonly isInDoubt: boolean;
+
+  constructor({ name, message, isInDoubt }: Failure) {
+    super(printable(message));
+    this.name = name;
+    this.isInDoubt = isInDoubt;
+  }
 }
 
-/** Rejects with an error that has the server's name for it, or "Unauthorized". */
+/** The token of the address. All tabs share the stored one, so this replaces it only once it has worked. */
+let offered = new URLSearchParams(location.search).get("token");
+// The token leaves the address bar, where it would be bookmarked or shown on a shared screen.
+if (offered) history.replaceState(null, "", location.pathname + location.hash);
+
+async function post(name: string, input: unknown, signal: AbortSignal): Promise<Response> {
+  const tried = offered;
+  const headers = { Authorization: `Bearer ${encodeURIComponent(tried ?? localStorage.getItem("token") ?? "")}` };
+  const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(input), signal });
+  if (!tried) return response;
+  if (response.ok) localStorage.setItem("token", tried);
+  if (response.ok || response.status === 401) offered = null;
+  return response.status === 401 ? post(name, input, signal) : response;
+}
+
+/** Rejects with a `CallError`. A caller that gives a signal decides for itself how long to wait. */
 export async function call<Name extends keyof Api>(
   name: Name,
-  input: Parameters<Api[Name]>[0],
-  signal?: AbortSignal,
+  input: Input<Name>,
+  signal = AbortSignal.timeout(PATIENCE_MS),
 ): Promise<ReturnType<Api[Name]>> {
-  const headers = { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token") ?? "")}` };
-  const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(input), signal });
-  if (response.ok) return response.json();
-  const failure: Failure = await response.json();
-  throw Object.assign(new Error(printable(failure.message)), {
-    name: response.status === 401 ? "Unauthorized" : failure.name,
-  });
-}
-
-/** Runs `step` for as long as the page is open, with pauses. The header reports failures, for all callers. */
-export async function repeat(step: () => Promise<unknown>, pause: () => number): Promise<never> {
-  for (;;) {
-    await step().catch(() => {});
-    await new Promise((resolve) => setTimeout(resolve, pause()));
-  }
+  let failure: Failure = { name: "NoAnswer", message: "The console did not answer.", isInDoubt: true };
+  const response = await post(name, input, signal).catch(() => undefined);
+  const body = await response?.json().catch(() => undefined);
+  if (body !== undefined && response?.ok) return body;
+  if (body) failure = response?.status === 401 ? { ...body, name: "Unauthorized" } : body;
+  throw new CallError(failure);
 }

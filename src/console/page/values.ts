@@ -9,10 +9,13 @@ export const toBase64 = (bytes: Uint8Array): string =>
 export const toHex = (bytes: Uint8Array): string =>
   Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
 
+/** A space may not split a pair, since `1 2` could mean one byte or two. */
 export function fromHex(text: string): Uint8Array {
-  const digits = text.replace(/\s/g, "");
-  if (digits.length % 2 || /[^\da-f]/i.test(digits)) throw new Error("Hex is pairs of the digits 0 to 9 and a to f.");
-  return Uint8Array.from(digits.match(/../g) ?? [], (pair) => Number.parseInt(pair, 16));
+  const wrong = text.split(/\s+/).find((group) => group.length % 2 || /[^\da-f]/i.test(group));
+  if (wrong) {
+    throw new Error(`Hex is pairs of the digits 0 to 9 and a to f, as in 01 ff, but here is "${wrong.slice(0, 20)}".`);
+  }
+  return Uint8Array.from(text.match(/\S\S/g) ?? [], (pair) => Number.parseInt(pair, 16));
 }
 
 /** Undefined unless the bytes are UTF-8. */

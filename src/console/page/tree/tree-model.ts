@@ -1,7 +1,10 @@
 /** The part of the tree that is open. A list of children is read again when its parent's Stat says that it changed. */
-import { childPath, parentPath } from "../../protocol/paths.ts";
-import type { StatOrWhyNot } from "../messages.ts";
-import { call } from "./api.ts";
+import { childPath, parentPath } from "../../../protocol/paths.ts";
+import type { StatOrWhyNot } from "../../messages.ts";
+import { call } from "../api.ts";
+
+/** Changes that an ACL keeps out of the stream are found this late. */
+const RECHECK_MS = 5000;
 
 export interface Row {
   readonly path: string;
@@ -19,13 +22,14 @@ interface Branch {
 }
 
 export class TreeModel {
-  rows: Row[] = [];
+  rows: Row[] = [{ path: "/", label: "/", depth: 0 }];
   stats = new Map<string, StatOrWhyNot>();
   readonly open = new Map<string, Branch>();
-  /** Search results, which take the tree's place. */
-  matches?: string[];
+  /** Counts the times that the Stats were read. */
+  round = 0;
   /** A list is waiting for its turn to be read. */
-  isBehind = false;
+  private isBehind = false;
+  private dueAt = 0;
 
   constructor(private readonly onChange: () => void) {
     this.open.set("/", { names: [], notBefore: 0 });
@@ -44,22 +48,36 @@ export class TreeModel {
     for (let at = path; at !== "/"; at = parentPath(at)) this.setOpen(parentPath(at), true);
   }
 
+  markStale(): void {
+    this.dueAt = 0;
+  }
+
+  /** Reads the Stats of the rows in view and of the open nodes, unless all are known and fresh. */
   async refresh(shown: readonly string[]): Promise<void> {
+    const isComplete =
+      shown.every((path) => this.stats.has(path)) &&
+      [...this.open.values()].every(({ stamp, problem }) => stamp ?? problem);
+    if (isComplete && !this.isBehind && performance.now() < this.dueAt) return;
+    this.dueAt = performance.now() + RECHECK_MS;
     const paths = [...new Set([...shown, ...this.open.keys()])];
-    const stats = await call("stats", { paths });
+    const stats = await call("stats", { paths }).catch((error) => {
+      this.markStale();
+      throw error;
+    });
+    this.round++;
     this.stats = new Map(paths.map((path, index) => [path, stats[index]]));
     this.isBehind = false;
     for (const [path, branch] of this.open) void this.list(path, branch);
     this.onChange();
   }
 
-  layOut(): void {
-    const rows = this.matches?.map((path) => ({ path, label: path, depth: 0 })) ?? [];
+  private layOut(): void {
+    const rows: Row[] = [];
     const add = (path: string, label: string, depth: number): void => {
       rows.push({ path, label, depth });
       for (const name of this.open.get(path)?.names ?? []) add(childPath(path, name), name, depth + 1);
     };
-    if (!this.matches) add("/", "/", 0);
+    add("/", "/", 0);
     this.rows = rows;
     this.onChange();
   }
