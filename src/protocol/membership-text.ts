@@ -6,7 +6,8 @@ export class MembershipError extends Error {
 }
 
 const MAX_NUMBER = 2 ** 31 - 1;
-const HOST = String.raw`(?:\[([\w:.%-]+)\]|([\p{L}\p{N}_.-]+))`;
+/** A host without a colon is written back without brackets, so it may not have a zone's `%`. */
+const HOST = String.raw`(?:\[([\w.-]+|[\w.%-]*:[\w:.%-]*)\]|([\p{L}\p{N}_.-]+))`;
 const PEER_ADDRESS = new RegExp(String.raw`^${HOST}:(\d+):(\d+)(?::\s*(\w+))?$`, "u");
 const CLIENT_ADDRESS = new RegExp(String.raw`^(?:${HOST}:)?(\d+)$`, "u");
 

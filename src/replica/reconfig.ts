@@ -3,6 +3,7 @@ import type { Reader } from "../protocol/jute.ts";
 import { type Member, type Membership, votersOf } from "../protocol/membership.ts";
 import {
   checkMembership,
+  formatMembership,
   isWildcard,
   MembershipError,
   parseMember,
@@ -13,7 +14,11 @@ import type { ReplicaSettings } from "./settings.ts";
 
 /** Far above any real ensemble. Each decision of a quorum looks at all members. */
 const MAX_MEMBERS = 255;
-const MAX_REQUEST_BYTES = 128 * 1024;
+/** For a request, and for the text of the membership that results. */
+const MAX_TEXT_BYTES = 128 * 1024;
+/** Every server dials all of a member's addresses at once, and a member's line must fit in its greeting. */
+const MAX_ADDRESSES = 16;
+const MAX_HOST_LENGTH = 255;
 
 export interface Refused {
   readonly code: number;
@@ -26,7 +31,7 @@ export function requestedMembership(
   memberships: readonly Membership[],
   settings: ReplicaSettings,
 ): Membership | Refused {
-  const isTooLong = body.remaining > MAX_REQUEST_BYTES;
+  const isTooLong = body.remaining > MAX_TEXT_BYTES;
   const [joining, leaving, whole] = [body.string(), body.string(), body.string()];
   const fromVersion = body.long();
   const [current] = memberships;
@@ -76,6 +81,10 @@ function check(next: Membership, { standaloneEnabled, multiAddress }: ReplicaSet
   const { members } = next;
   if (members.length > MAX_MEMBERS) throw new MembershipError(`an ensemble has at most ${MAX_MEMBERS} servers`);
   if (new Set(members.map(({ id }) => id)).size < members.length) throw new MembershipError("a server is listed twice");
+  for (const member of members) checkUsable(member);
+  if (Buffer.byteLength(formatMembership(next)) > MAX_TEXT_BYTES) {
+    throw new MembershipError(`the server lines may take ${MAX_TEXT_BYTES} bytes in all`);
+  }
   checkMembership(next);
   if (standaloneEnabled && votersOf(next).length < 2) {
     throw new MembershipError("two voters must remain, unless standaloneEnabled=false");
@@ -86,5 +95,17 @@ function check(next: Membership, { standaloneEnabled, multiAddress }: ReplicaSet
     if (members.length > 1 && addresses.some(({ host }) => isWildcard(host))) {
       throw new MembershipError(`the others could not reach server ${id} at a wildcard address: name its real one`);
     }
+  }
+}
+
+function checkUsable({ id, addresses, client }: Member): void {
+  if (addresses.length > MAX_ADDRESSES) throw new MembershipError(`server ${id} may have ${MAX_ADDRESSES} addresses`);
+  if ([...addresses, client].some((address) => address && address.host.length > MAX_HOST_LENGTH)) {
+    throw new MembershipError(`server ${id} has a host name of more than ${MAX_HOST_LENGTH} characters`);
+  }
+  // The server could never start again with such a line.
+  const peerPorts = addresses.flatMap(({ quorumPort, electionPort }) => [quorumPort, electionPort]);
+  if (client && isWildcard(client.host) && peerPorts.includes(client.port)) {
+    throw new MembershipError(`server ${id} has port ${client.port} both for clients and for other servers`);
   }
 }

@@ -1,7 +1,7 @@
 /** Whole servers whose links are function calls, so that a test can hand them any bytes. */
 import assert from "node:assert/strict";
 import { Authority } from "../../src/auth/authority.ts";
-import { loadConfig } from "../../src/config/config.ts";
+import { type Config, loadConfig } from "../../src/config/config.ts";
 import type { Link, LinkHandler, PeerPort } from "../../src/protocol/host.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
@@ -37,19 +37,26 @@ export class Caller implements LinkHandler {
 
 export class InMemoryEnsemble {
   readonly replicas: Replica[] = [];
-  private readonly hosts: FakeHost[] = [];
+  private readonly hosts: FakeHost[];
+  private readonly configs: Config[];
   private readonly deliveries: (() => void)[] = [];
 
   constructor(size: number, ...settings: string[]) {
     const ids = Array.from({ length: size }, (_, index) => index + 1);
     const defines = [...settings, ...ids.map((id) => `server.${id}=127.0.0.1:${id}1:${id}2`)];
-    for (const id of ids) {
-      const host = new FakeHost(id);
-      const dial = ({ id: to }, port: PeerPort, handler: LinkHandler) =>
-        this.join(handler, (link) => this.replicas[to - 1]?.acceptPeer(port, link) ?? new Caller());
-      const config = loadConfig({ defines, serverId: id });
-      this.hosts.push(host);
-      this.replicas.push(new Replica(config.replica, host.boot({ dial }), { authority: new Authority() }));
+    this.hosts = ids.map((id) => new FakeHost(id));
+    this.configs = ids.map((id) => loadConfig({ defines, serverId: id }));
+    this.restart();
+  }
+
+  /** Cuts the power of all servers, and starts them from their disks. */
+  restart(): void {
+    const dial = ({ id: to }, port: PeerPort, handler: LinkHandler) =>
+      this.join(handler, (link) => this.replicas[to - 1]?.acceptPeer(port, link) ?? new Caller());
+    this.deliveries.length = 0;
+    for (const [index, host] of this.hosts.entries()) {
+      const { replica: settings } = this.configs[index];
+      this.replicas[index] = new Replica(settings, host.boot({ dial }), { authority: new Authority() });
     }
     for (const replica of this.replicas) replica.start(() => {});
     this.awaitService();
