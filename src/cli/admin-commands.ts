@@ -16,6 +16,7 @@ export function registerAdminCommands(program: Command): void {
     .description("show each server's role, zxid, lag and clients")
     .argument("[servers]", "a connect string or a zoo.cfg (default: $ZABRA_SERVER, or 127.0.0.1:2181)")
     .option("--json", "print one JSON array")
+    .option("--allow-different-voters", "exit with 0 even if the servers disagree on who votes")
     .addHelpText("after", STATUS_EXAMPLES);
   addSecurityFlags(status).action(async (servers: string | undefined) => {
     const flags = status.optsWithGlobals();

@@ -1,6 +1,5 @@
 import { statSync } from "node:fs";
 import { parseConnectString } from "../../client/address.ts";
-import { connect } from "../../client/index.ts";
 import { type Target, targetsInConfig, targetsOf } from "../../client/members.ts";
 import { askSrvr, type ServerState } from "../../client/srvr.ts";
 import { loadConfig } from "../../config/config.ts";
@@ -10,19 +9,23 @@ import { formatAddress, isWildcard } from "../../protocol/membership-text.ts";
 import { printable } from "../../protocol/printable.ts";
 import { distance, hex } from "../../protocol/zxid.ts";
 import { type SecurityFlags, securityOptions } from "../security-flags.ts";
+import { askVoters, disagreement, readConfigNode, type Security } from "./voters.ts";
 
-type Security = Awaited<ReturnType<typeof securityOptions>>;
+interface StatusFlags extends SecurityFlags {
+  readonly json?: boolean;
+  readonly allowDifferentVoters?: boolean;
+}
 
 type Row = Target & ServerState;
 
 const SERVING = ["leader", "follower", "observer", "standalone"];
-const DISCOVERY_MS = 2000;
 
-export async function printStatus(servers: string, flags: SecurityFlags & { readonly json?: boolean }): Promise<void> {
+export async function printStatus(servers: string, flags: StatusFlags): Promise<void> {
   const security = await securityOptions(flags);
   const rows = await survey(servers, security);
   const leader = rows.find(({ role }) => role === "leader" || role === "standalone");
-  const lines = rows.map(({ id, host, port, role, zxid, clients, znodes, version, problem }) => ({
+  const voters = await Promise.all(rows.map((row) => (rows.length > 1 ? votersAt(row, security) : undefined)));
+  const lines = rows.map(({ id, host, port, role, zxid, clients, znodes, version, problem }, index) => ({
     id,
     server: port === undefined ? host : formatAddress({ host, port }),
     role,
@@ -31,14 +34,27 @@ export async function printStatus(servers: string, flags: SecurityFlags & { read
     clients,
     znodes,
     version,
+    voters: voters[index],
     problem,
   }));
-  if (!rows.every(({ role }) => SERVING.includes(role))) process.exitCode = 1;
-  const problems = lines.flatMap(({ server, problem }) => (problem ? `${server}: ${problem}` : []));
+  const dispute = disagreement(lines);
+  const isServing = rows.every(({ role }) => SERVING.includes(role));
+  if (!isServing || (dispute.length > 0 && !flags.allowDifferentVoters)) process.exitCode = 1;
+  const problems = [...lines.flatMap(({ server, problem }) => (problem ? `${server}: ${problem}` : [])), ...dispute];
   const output = flags.json
-    ? [JSON.stringify(lines)]
-    : [...table(lines.map(({ problem, ...cells }) => cells)), ...(problems.length > 0 ? ["", ...problems] : [])];
+    ? [JSON.stringify(lines.map((line) => ({ ...line, problem: line.problem ?? dispute[0] })))]
+    : [
+        ...table(lines.map(({ problem, voters, ...cells }) => cells)),
+        ...(problems.length > 0 ? ["", ...problems] : []),
+      ];
   console.log(output.map(printable).join("\n"));
+}
+
+/** Undefined where a server does not tell, as when it wants a login that was not given. */
+async function votersAt({ host, port, role }: Row, security: Security): Promise<string | undefined> {
+  if (role === "standalone") return "";
+  if (port === undefined || !SERVING.includes(role)) return undefined;
+  return askVoters({ host, port }, security).catch(() => undefined);
 }
 
 async function survey(servers: string, security: Security): Promise<Row[]> {
@@ -82,13 +98,7 @@ function loadAnywhere(file: string): ReturnType<typeof loadConfig> {
 }
 
 async function discover(address: Address, security: Security): Promise<Target[]> {
-  const zk = await connect(formatAddress(address), { ...security, connectTimeout: DISCOVERY_MS });
-  try {
-    const { data } = await zk.getData("/zookeeper/config", { signal: AbortSignal.timeout(DISCOVERY_MS) });
-    return targetsInConfig(data.toString(), address.port, Boolean(security.tls));
-  } finally {
-    await zk.close();
-  }
+  return targetsInConfig(await readConfigNode(address, security), address.port, Boolean(security.tls));
 }
 
 /** A column that is empty throughout is left out. */
