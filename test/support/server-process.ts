@@ -42,13 +42,15 @@ export function owned<Child extends ChildProcess>(child: Child): Child {
 
 /** One real server with its folder and ports, which last over restarts. */
 export class ServerProcess {
-  /** `kind` and these four take effect at the next start. `properties` become `-D` flags. */
+  /** `kind` and these five take effect at the next start. `properties` become `-D` flags. */
   properties: Settings = {};
   env: NodeJS.ProcessEnv = {};
   /** For `node` or `java`. */
   runtimeFlags: string[] | undefined;
   /** A command that executes the server, such as `prlimit`. */
   launcher: string[] = [];
+  /** Zabra's entry point: the checkout's, or that of a release. */
+  main = ZABRA_MAIN;
   /** What zoo.cfg holds. */
   settings: Settings = {};
   /** The status of each exit that was a failure. A signal from outside is none. */
@@ -171,7 +173,7 @@ export class ServerProcess {
   private command(): string[] {
     const flags = settingLines(this.properties).map((line) => `-D${line}`);
     if (this.kind === "zabra") {
-      return [process.execPath, ...(this.runtimeFlags ?? []), ZABRA_MAIN, "server", ...flags, this.configPath];
+      return [process.execPath, ...(this.runtimeFlags ?? []), this.main, "server", ...flags, this.configPath];
     }
     // Debian's manifest leaves out the jars that TLS and the admin server need. The variable names another release.
     const debian = debianJars("zookeeper", "slf4j-simple", "netty-codec", "servlet-api");

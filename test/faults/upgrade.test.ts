@@ -1,0 +1,131 @@
+/** An ensemble moves from the first release to the checkout one server at a time, while a client writes. */
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { connect } from "../../src/client/index.ts";
+import { ReadOnlyFolder } from "../../src/server/site.ts";
+import { listFiles } from "../../src/storage/files.ts";
+import { SteadyWriter } from "../server/steady-writer.ts";
+import { Ensemble } from "../support/ensemble.ts";
+import { buildRelease, type Release } from "../support/release.ts";
+import { type ServerProcess, ZABRA_MAIN } from "../support/server-process.ts";
+import { until } from "../support/until.ts";
+
+/** The log is purged within a few hundred writes, so a server that stays away needs a snapshot. */
+const SHORT_LOG = { snapCount: 50, "zabra.logRetainBytes": 0, preAllocSize: 64, maxSessionTimeout: 120_000 };
+
+let release: Release;
+beforeAll(async () => {
+  release = await buildRelease();
+}, 300_000);
+
+async function switchTo(main: string, server: ServerProcess): Promise<void> {
+  await server.stop();
+  server.main = main;
+  await server.start().serving();
+}
+
+/** Takes other leaders away until the election has gone to one of `wanted`. */
+async function leaderAmong(ensemble: Ensemble, wanted: ServerProcess[]): Promise<ServerProcess> {
+  for (let round = 0; round < 20; round++) {
+    const leader = await ensemble.leader();
+    if (wanted.includes(leader)) return leader;
+    // The rival misses a write while it is away, and so cannot win.
+    const rival = ensemble.servers.find((server) => server !== leader && !wanted.includes(server));
+    if (rival) {
+      await rival.stop();
+      await using zk = await connect(leader.address);
+      await zk.setData("/load", "");
+    }
+    await leader.stop();
+    rival?.start();
+    await ensemble.leader(ensemble.servers.filter((server) => server !== leader));
+    await ensemble.startAll();
+  }
+  throw new Error(`none of servers ${wanted.map(({ id }) => id)} was elected`);
+}
+
+/** Keeps a follower away until the leader's log no longer reaches back to it, and brings it back as `main`. */
+async function returnBySnapshot(follower: ServerProcess, main: string, leader: ServerProcess): Promise<void> {
+  await follower.stop();
+  await using zk = await connect(leader.address);
+  await zk.sync();
+  const { lastZxid: leftAt } = zk;
+  const logFolder = new ReadOnlyFolder(join(leader.dataDir, "zabra"));
+  await until(async () => {
+    for (let count = 0; count < 50; count++) await zk.setData("/load", "filler");
+    return listFiles(logFolder, "log")[0].zxid > leftAt;
+  });
+  const before = follower.log().length;
+  await switchTo(main, follower);
+  expect(follower.log().slice(before)).toMatch(new RegExp(`Taking a snapshot .* from server ${leader.id}`));
+}
+
+/** The bit mask of the features that every member supports, as a server of the checkout sees it. */
+async function ensembleFeatures(server: ServerProcess): Promise<number> {
+  return Number(await until(async () => /^zk_ensemble_features\t(\d+)$/m.exec(await server.word("mntr"))?.[1]));
+}
+
+async function expectEqualDigests({ servers }: Ensemble): Promise<void> {
+  const answers = await until(async () => {
+    const hashes = await Promise.all(servers.map((server) => server.word("hash")));
+    return new Set(hashes.map((hash) => hash.split(":")[0])).size === 1 && hashes;
+  });
+  expect(answers[0]).toMatch(/^[\da-f]+: \d+\n$/);
+  expect(answers).toEqual(servers.map(() => answers[0]));
+}
+
+test("three servers upgrade one at a time under writes, and one goes back on the way", async () => {
+  await using ensemble = await Ensemble.create({ size: 3, settings: SHORT_LOG });
+  const { servers } = ensemble;
+  for (const server of servers) server.main = release.main;
+  await ensemble.startAll();
+  await using writer = await SteadyWriter.start(ensemble.hosts);
+  const oldest = await ensemble.leader();
+  const [first, second] = servers.filter((server) => server !== oldest);
+
+  const expectNoFeatures = async () => {
+    for (const server of servers) if (server.main === ZABRA_MAIN) expect(await ensembleFeatures(server)).toBe(0);
+  };
+
+  // An old leader serves a new follower, from its log and then by snapshot.
+  await switchTo(ZABRA_MAIN, first);
+  await writer.progress();
+  await returnBySnapshot(first, ZABRA_MAIN, await leaderAmong(ensemble, [oldest, second]));
+  await writer.progress();
+  await expectNoFeatures();
+
+  // A new leader has only old followers, and sends one of them a snapshot.
+  await leaderAmong(ensemble, [first]);
+  await writer.progress();
+  await returnBySnapshot(second, release.main, first);
+  await writer.progress();
+  await expectNoFeatures();
+
+  // The release opens what the checkout has written as leader.
+  await switchTo(release.main, first);
+  await writer.progress();
+  expect(first.log()).not.toMatch(/damaged/);
+
+  // The last old server leads two new ones, and then follows one.
+  for (const server of [first, second]) {
+    await switchTo(ZABRA_MAIN, server);
+    await writer.progress();
+  }
+  await leaderAmong(ensemble, [oldest]);
+  await writer.progress();
+  await leaderAmong(ensemble, [first, second]);
+  await writer.progress();
+  await expectNoFeatures();
+
+  // A member that is away still counts.
+  await oldest.stop();
+  await writer.progress();
+  await expectNoFeatures();
+  await switchTo(ZABRA_MAIN, oldest);
+  await writer.progress();
+  for (const server of servers) await until(async () => (await ensembleFeatures(server)) !== 0);
+  await leaderAmong(ensemble, [oldest]);
+  await writer.verify(servers);
+  await expectEqualDigests(ensemble);
+  expect(servers.flatMap(({ crashes }) => crashes)).toEqual([]);
+});
