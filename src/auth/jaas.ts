@@ -1,6 +1,8 @@
 /** JAAS login files: `Section { module.Class required key="value" ...; };` */
-import { homedir } from "node:os";
-import { readText, SecurityError } from "./files.ts";
+import { EOL, homedir, tmpdir, userInfo } from "node:os";
+import { delimiter, sep } from "node:path";
+import { readBytes, SecurityError } from "./files.ts";
+import { type Entry, JaasSyntaxError, parseJaas } from "./jaas-syntax.ts";
 
 export interface DigestSection {
   readonly mechanism: "DIGEST-MD5";
@@ -20,22 +22,6 @@ export interface KerberosSection {
 
 export type JaasSection = DigestSection | KerberosSection;
 
-interface Entry {
-  readonly module: string;
-  readonly line: number;
-  readonly options: Map<string, { readonly value: string; readonly line: number }>;
-}
-
-interface Token {
-  readonly kind: "word" | "string" | "mark" | "end";
-  readonly text: string;
-  readonly line: number;
-}
-
-const TOKEN =
-  /\s+|\/\/[^\r\n]*|\/\*.*?\*\/|(?<mark>[{};=])|(?<string>"(?:[^"\\\r\n]|\\.)*"|'(?:[^'\\\r\n]|\\.)*')|(?<word>(?!\/\*|#)[^\s{};="'“”‘’]+)/sy;
-const ESCAPES: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
-const FLAG = /^(required|requisite|sufficient|optional)$/i;
 const KERBEROS_MODULE = /^com\.(sun|ibm)\.security\.auth\.module\.Krb5LoginModule$/;
 /** Kafka's guides put its own modules in ZooKeeper's sections, where they too only carry passwords. */
 const PASSWORD_MODULES = [
@@ -45,27 +31,37 @@ const PASSWORD_MODULES = [
 ];
 const PASSWORD_OPTION = /^(user_.+|username|password|debug|serviceName)$/;
 
-function unquote(quoted: string): string {
-  return quoted
-    .slice(1, -1)
-    .replace(/\\(?:([0-3][0-7]{2}|[0-7]{1,2})|(.))/gs, (_, octal, other) =>
-      octal ? String.fromCharCode(Number.parseInt(octal, 8)) : (ESCAPES[other] ?? other),
-    );
-}
+/** The properties that Java sets by itself, as far as they mean something without it. */
+const BUILT_IN_PROPERTIES = new Map<string, () => string>([
+  ["user.name", () => userInfo().username],
+  ["user.home", homedir],
+  ["user.dir", () => process.cwd()],
+  ["java.io.tmpdir", tmpdir],
+  ["file.separator", () => sep],
+  ["path.separator", () => delimiter],
+  ["line.separator", () => EOL],
+]);
+/** Java leaves `${{...}}` as it is, and all that follows a `${{` or `${` that is never closed. */
+const REFERENCE = /\$\{(?:\{.*?(?:\}\}|$)|([^}]*)\}|.*)/gs;
 
 /** Messages give line numbers and never quote a value, which might be a password. */
 export class JaasFile {
-  private readonly sections = new Map<string, Entry[]>();
-  private readonly tokens: Token[] = [];
-  private position = 0;
+  private readonly sections: ReadonlyMap<string, readonly Entry[]>;
+  private readonly warned = new Set<string>();
 
   /** `property` gives the values of `${name}`, which Java takes from its `-D` options. */
   constructor(
     readonly path: string,
     private readonly property: (name: string) => string | undefined = () => undefined,
+    private readonly warn: (message: string) => void = () => {},
   ) {
-    this.split(readText(path, "JAAS file"));
-    while (this.next.kind !== "end") this.readSection();
+    try {
+      const { sections, doubts } = parseJaas(new TextDecoder().decode(readBytes(path, "JAAS file")));
+      this.sections = sections;
+      for (const { line, message } of doubts) this.doubt(line, message);
+    } catch (error) {
+      throw error instanceof JaasSyntaxError ? this.fault(error.line, error.message) : error;
+    }
   }
 
   has(name: string): boolean {
@@ -105,81 +101,31 @@ export class JaasFile {
     const values = new Map<string, string>();
     const users = new Map<string, string>();
     for (const [key, { value, line }] of entries.flatMap(({ options }) => [...options])) {
-      if (!PASSWORD_OPTION.test(key)) throw this.fault(line, "an option is not user_<name>, username or password");
-      if (key.startsWith("user_")) users.set(key.slice("user_".length), this.expand(value, line));
+      if (key.startsWith("user_") && value === "") this.doubt(line, "a user has the empty password");
+      if (!PASSWORD_OPTION.test(key))
+        this.doubt(line, "an option is not user_<name>, username or password, and is ignored");
+      else if (key.startsWith("user_")) users.set(key.slice("user_".length), this.expand(value, line));
       else values.set(key, this.expand(value, line));
     }
     return { mechanism: "DIGEST-MD5", users, username: values.get("username"), password: values.get("password") };
   }
 
   private expand(value: string, line: number): string {
-    const builtIn = new Map([
-      ["/", "/"],
-      ["user.home", homedir()],
-      ["user.dir", process.cwd()],
-    ]);
-    return value.replace(/\$\{([^{}]*)\}/g, (_, name: string) => {
-      const found = this.property(name) ?? builtIn.get(name);
+    const expanded = value.replace(REFERENCE, (text, name: string | undefined) => {
+      if (name === undefined) return text;
+      const found = name === "/" ? sep : (this.property(name) ?? builtInProperty(name));
       if (found === undefined) throw this.fault(line, "a value refers to a property that no -D option sets");
       return found;
     });
+    if (expanded === "" && value !== "")
+      throw this.fault(line, "a value is empty, since the property that it names is");
+    return expanded;
   }
 
-  private split(text: string): void {
-    let line = 1;
-    for (let offset = 0; offset < text.length; offset = TOKEN.lastIndex) {
-      TOKEN.lastIndex = offset;
-      const match = TOKEN.exec(text);
-      if (!match) throw this.fault(line, whyUnreadable(text[offset]));
-      const { mark, string, word } = match.groups ?? {};
-      if (string) this.tokens.push({ kind: "string", text: unquote(string), line });
-      else if (mark || word) this.tokens.push({ kind: mark ? "mark" : "word", text: match[0], line });
-      line += match[0].match(/\r\n?|\n/g)?.length ?? 0;
-    }
-    this.tokens.push({ kind: "end", text: "", line });
-  }
-
-  private readSection(): void {
-    const { text: name, line } = this.take("the name of a section");
-    if (this.sections.has(name)) throw this.fault(line, `there is a second section named ${name}`);
-    this.expect("{", "{ after the name of a section");
-    const entries: Entry[] = [];
-    do entries.push(this.readEntry());
-    while (!this.skip("}"));
-    this.expect(";", "; after the } that ends a section");
-    this.sections.set(name, entries);
-  }
-
-  private readEntry(): Entry {
-    const { text: module, line } = this.take("a login module, or the } that ends the section");
-    const flag = "required after a login module (does a ; stand before the last option?)";
-    if (!FLAG.test(this.take(flag).text)) throw this.fault(line, `expected ${flag}`);
-    const options: Entry["options"] = new Map();
-    while (!this.skip(";")) {
-      const key = this.take("an option, or ; after the last one");
-      this.expect("=", "= after the name of an option (a value with spaces needs quotes)");
-      options.set(key.text, { value: this.take("a value after =").text, line: key.line });
-    }
-    return { module, line, options };
-  }
-
-  private get next(): Token {
-    return this.tokens[this.position];
-  }
-
-  private take(what: string): Token {
-    if (this.next.kind === "mark" || this.next.kind === "end") throw this.fault(this.next.line, `expected ${what}`);
-    return this.tokens[this.position++];
-  }
-
-  private skip(mark: string): boolean {
-    const isThere = this.next.kind === "mark" && this.next.text === mark;
-    if (isThere) this.position++;
-    return isThere;
-  }
-
-  private expect(mark: string, what: string): void {
-    if (!this.skip(mark)) throw this.fault(this.tokens[this.position - 1].line, `expected ${what}`);
+  private doubt(line: number, cause: string): void {
+    const { message } = this.fault(line, cause);
+    if (!this.warned.has(message)) this.warn(message);
+    this.warned.add(message);
   }
 
   private fault(line: number, cause: string): SecurityError {
@@ -187,8 +133,11 @@ export class JaasFile {
   }
 }
 
-function whyUnreadable(character: string): string {
-  if (character === "/") return "a /* comment is never closed";
-  if (character === "#") return "a comment starts with //, not with #";
-  return `"'`.includes(character) ? "a quote is not closed on its line" : 'a curly quote stands where " belongs';
+function builtInProperty(name: string): string | undefined {
+  try {
+    return BUILT_IN_PROPERTIES.get(name)?.();
+  } catch {
+    // In a container, the user may have no name.
+    return undefined;
+  }
 }

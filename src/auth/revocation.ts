@@ -2,7 +2,8 @@
 import type { X509Certificate } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { MAX_FILE_BYTES, readBytes, SecurityError } from "./files.ts";
-import { distributionPoints } from "./x509.ts";
+import { RevocationList } from "./revocation-list.ts";
+import { distributionNames } from "./x509.ts";
 
 const FETCH_TIMEOUT_MS = 10_000;
 
@@ -20,26 +21,34 @@ async function download(url: string): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-async function fetchList(url: string): Promise<string> {
+/** Each `X509 CRL` block of PEM text. */
+export function listsInPem(text: string): RevocationList[] {
+  const blocks = [...text.matchAll(/-----BEGIN X509 CRL-----([^-]*)/g)];
+  return blocks.map(([, base64]) => new RevocationList(Buffer.from(base64, "base64")));
+}
+
+async function fetchList(url: string): Promise<RevocationList[]> {
   try {
     const bytes = await download(url);
-    if (bytes.includes("-----BEGIN X509 CRL-----")) return bytes.toString();
+    if (bytes.includes("-----BEGIN X509 CRL-----")) return listsInPem(bytes.toString());
     if (bytes[0] !== 0x30) throw new Error("it is not a revocation list");
-    return `-----BEGIN X509 CRL-----\n${bytes.toString("base64").replace(/.{1,64}/g, "$&\n")}-----END X509 CRL-----\n`;
+    return [new RevocationList(bytes)];
   } catch (error) {
     const { message, cause } = error as Error;
     throw new Error(`${url}: ${cause instanceof Error ? cause.message : message}`);
   }
 }
 
-/** As PEM. A certificate's several addresses are mirrors: any one will do. */
-export async function fetchRevocationLists(certificates: readonly X509Certificate[]): Promise<string[]> {
+/** A certificate's several addresses are mirrors: any one will do. */
+export async function fetchRevocationLists(certificates: readonly X509Certificate[]): Promise<RevocationList[]> {
   const mirrors = certificates.map((certificate) =>
-    distributionPoints(certificate).filter((url) => /^(https?|file):/.test(url)),
+    distributionNames(certificate)
+      .map((name) => name.uniformResourceIdentifier ?? "")
+      .filter((url) => /^(https?|file):/.test(url)),
   );
   const distinct = new Map(mirrors.filter((urls) => urls.length > 0).map((urls) => [urls.join(" "), urls]));
   try {
-    return await Promise.all([...distinct.values()].map((urls) => Promise.any(urls.map(fetchList))));
+    return (await Promise.all([...distinct.values()].map((urls) => Promise.any(urls.map(fetchList))))).flat();
   } catch (error) {
     const causes = (error as AggregateError).errors.map(({ message }) => message);
     throw new SecurityError(`Cannot get the revocation list at ${causes.join(", or at ")}.`);

@@ -4,7 +4,7 @@ import { Reader } from "../protocol/jute.ts";
 
 export interface StoreContents {
   /** Decrypts them, which a trust store never needs. */
-  keys(): KeyObject[];
+  keys(): KeyObject[] | Promise<KeyObject[]>;
   readonly certificates: readonly X509Certificate[];
   /** The certificates that stand alone, and not in the chain of a key. */
   readonly trusted: readonly X509Certificate[];
@@ -12,18 +12,17 @@ export interface StoreContents {
   readonly revocationLists: readonly string[];
 }
 
-const WRONG_PASSWORD = "the password is wrong or missing, or the file is damaged";
+export const WRONG_PASSWORD = "the password is wrong or missing, or the file is damaged";
 const JKS_MAGIC = "feedfeed";
 const JCEKS_MAGIC = "cececece";
 const SHA1_BYTES = 20;
-const JAVA_TRUST_ATTRIBUTE = "2.16.840.1.113894.746875.1.1";
 
 /** The format is told from the content, as Java does: `keytool` writes PKCS12 even into a file named `.jks`. */
 export async function parseStore(bytes: Buffer, password: string): Promise<StoreContents> {
   const magic = bytes.toString("hex", 0, 4);
   if (magic === JKS_MAGIC) return parseJks(bytes, password);
   if (magic === JCEKS_MAGIC) throw new Error("it is a JCEKS store. Convert it with keytool -importkeystore");
-  if (/^308[0-4]/.test(magic)) return parsePkcs12(bytes, password);
+  if (/^30(8[0-4]|[0-7].0201)/.test(magic)) return (await import("./pkcs12.ts")).parsePkcs12(bytes, password);
   if (bytes.includes("-----BEGIN ")) return parsePem(bytes.toString("latin1"), password);
   throw new Error("it is not in the PEM, PKCS12 or JKS format");
 }
@@ -44,40 +43,6 @@ function parsePem(text: string, passphrase: string): StoreContents {
   };
   const keys = (): KeyObject[] => labelled("PRIVATE KEY").map(decrypt);
   return { keys, certificates, trusted: certificates, revocationLists: labelled("X509 CRL") };
-}
-
-/** Node reads only stores that hold a key, refuses those of Java 8, and would trust every authority in them. */
-async function parsePkcs12(bytes: Buffer, password: string): Promise<StoreContents> {
-  const { asn1, pkcs12, pki } = (await import("node-forge")).default;
-  // node-forge drops the attributes that it has no name for.
-  pki.oids[JAVA_TRUST_ATTRIBUTE] = "trustedKeyUsage";
-  const open = () => {
-    try {
-      return pkcs12.pkcs12FromAsn1(asn1.fromDer(bytes.toString("latin1")), password);
-    } catch (error) {
-      const { message } = error as Error;
-      if (/[^\0-\x7f]/.test(password)) throw new Error("the password of a PKCS12 store must be ASCII, as in Java");
-      if (/password|decrypt/i.test(message)) throw new Error(WRONG_PASSWORD);
-      throw new Error(`it is not sound PKCS12 (${message}). A certificate or key in DER must be converted to PEM`);
-    }
-  };
-  const bags = open().safeContents.flatMap(({ safeBags }) => safeBags);
-  const der = (value: Parameters<typeof asn1.toDer>[0]): Buffer => Buffer.from(asn1.toDer(value).getBytes(), "latin1");
-  const entries = bags
-    .filter(({ type }) => type === pki.oids.certBag)
-    .map((bag) => ({ ...bag, x509: new X509Certificate(der(bag.cert ? pki.certificateToAsn1(bag.cert) : bag.asn1)) }));
-  // keytool marks the certificates that it trusts, and openssl does not.
-  const marked = entries.filter(({ attributes }) => attributes.trustedKeyUsage);
-  const trusted = marked.length > 0 ? marked : entries.filter(({ attributes }) => !attributes.localKeyId);
-  return {
-    keys: () =>
-      bags
-        .filter(({ type }) => type !== pki.oids.certBag)
-        .map((bag) => (bag.key ? createPrivateKey(pki.privateKeyToPem(bag.key)) : pkcs8(der(bag.asn1)))),
-    certificates: entries.map(({ x509 }) => x509),
-    trusted: trusted.map(({ x509 }) => x509),
-    revocationLists: [],
-  };
 }
 
 const pkcs8 = (key: Buffer): KeyObject => createPrivateKey({ key, format: "der", type: "pkcs8" });

@@ -1,9 +1,12 @@
 /** Key and trust stores, as options for Node's TLS. */
 import type { X509Certificate } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import type { SecureContextOptions } from "node:tls";
+import type { ConnectionOptions, DetailedPeerCertificate } from "node:tls";
 import { readBytes, readPassword, SecurityError } from "./files.ts";
+import { checkServerIdentity } from "./host-names.ts";
 import { parseStore, type StoreContents } from "./store-formats.ts";
+import { chainOf, Trust } from "./trust.ts";
+import { whyNotCurrent } from "./x509.ts";
 
 export interface StoreFile {
   readonly location: string;
@@ -24,25 +27,19 @@ export interface TrustStore {
   readonly revocationLists: readonly string[];
 }
 
-async function load<T>(file: StoreFile, what: string, pick: (contents: StoreContents) => T): Promise<T> {
+async function load<T>(file: StoreFile, what: string, pick: (contents: StoreContents) => T | Promise<T>): Promise<T> {
   const bytes = readBytes(file.location, what);
   const password = file.passwordPath ? readPassword(file.passwordPath) : (file.password ?? "");
   // PKCS12 takes a good part of a second to decrypt. Heartbeats get a turn between two stores.
   await setImmediate();
   try {
-    return pick(await parseStore(bytes, password));
+    return await pick(await parseStore(bytes, password));
   } catch (error) {
     throw new SecurityError(`Cannot use the ${what} ${file.location}: ${(error as Error).message}.`);
   }
 }
 
-function whyNotCurrent({ subject = "", validFrom, validTo }: X509Certificate): string | undefined {
-  const name = `the certificate of ${subject.replaceAll("\n", ", ")}`;
-  if (Date.parse(validTo) < Date.now()) return `${name} expired on ${validTo}`;
-  return Date.parse(validFrom) > Date.now() ? `${name} is not valid before ${validFrom}` : undefined;
-}
-
-function chainOf(own: X509Certificate, others: readonly X509Certificate[]): X509Certificate[] {
+function ownChain(own: X509Certificate, others: readonly X509Certificate[]): X509Certificate[] {
   const chain = [own];
   for (let last = own; last.subject !== last.issuer; ) {
     const issuer = others.find((other) => !chain.includes(other) && last.checkIssued(other) && !whyNotCurrent(other));
@@ -55,8 +52,8 @@ function chainOf(own: X509Certificate, others: readonly X509Certificate[]): X509
 
 /** Takes the first key that has a current certificate. */
 export function loadKeyStore(file: StoreFile): Promise<KeyStore> {
-  return load(file, "key store", ({ keys: decryptKeys, certificates }) => {
-    const keys = decryptKeys();
+  return load(file, "key store", async ({ keys: decryptKeys, certificates }) => {
+    const keys = await decryptKeys();
     if (keys.length === 0) throw new Error("it holds no private key");
     const pairs = keys.flatMap((key) =>
       certificates.filter((own) => own.checkPrivateKey(key)).map((own) => ({ key, own })),
@@ -64,7 +61,7 @@ export function loadKeyStore(file: StoreFile): Promise<KeyStore> {
     if (pairs.length === 0) throw new Error("it holds no certificate for its key");
     const current = pairs.find(({ own }) => !whyNotCurrent(own));
     if (!current) throw new Error(whyNotCurrent(pairs[0].own));
-    const chain = chainOf(current.own, certificates);
+    const chain = ownChain(current.own, certificates);
     return { key: current.key.export({ type: "pkcs8", format: "pem" }).toString(), cert: chain.join(""), chain };
   });
 }
@@ -83,8 +80,19 @@ export interface Stores {
 }
 
 /** Reads stores in the PEM, PKCS12 or JKS format into options for TLS. As in Java, any certificate may be trusted. */
-export async function readStores({ keyStore, trustStore }: Stores): Promise<SecureContextOptions> {
+export async function readStores({ keyStore, trustStore }: Stores): Promise<ConnectionOptions> {
   const own = keyStore && (await loadKeyStore(keyStore));
-  const trust = trustStore && (await loadTrustStore(trustStore));
-  return { key: own?.key, cert: own?.cert, ca: trust?.certificates.map(String), allowPartialTrustChain: true };
+  const trusted = trustStore && (await loadTrustStore(trustStore)).certificates;
+  const trust = trusted && new Trust(trusted);
+  return {
+    key: own?.key,
+    cert: own?.cert,
+    ca: trusted?.map(String),
+    allowPartialTrustChain: true,
+    checkServerIdentity(host, shown) {
+      const why = trust?.whyRefused(chainOf(shown as DetailedPeerCertificate));
+      if (!why) return checkServerIdentity(host, shown);
+      return new Error(`the trust store ${trustStore?.location} does not vouch for the server: ${why}`);
+    },
+  };
 }

@@ -1,11 +1,13 @@
-import { constants } from "node:crypto";
+import { constants, type X509Certificate } from "node:crypto";
 import { unwatchFile, watchFile } from "node:fs";
 import { createSecureContext, type SecureContext, type SecureContextOptions } from "node:tls";
 import type { Log } from "../protocol/host.ts";
 import { SecurityError } from "./files.ts";
-import { fetchRevocationLists } from "./revocation.ts";
+import { fetchRevocationLists, listsInPem } from "./revocation.ts";
+import type { RevocationList } from "./revocation-list.ts";
 import { type KeyStore, loadKeyStore, loadTrustStore, type Stores, type TrustStore } from "./stores.ts";
 import { negotiationOptions } from "./tls-names.ts";
+import { Trust } from "./trust.ts";
 
 export interface TlsSetup extends Stores {
   /** Of the settings, for messages. */
@@ -13,7 +15,10 @@ export interface TlsSetup extends Stores {
   readonly protocols?: readonly string[];
   readonly cipherSuites?: readonly string[];
   readonly checksRevocation: boolean;
+  readonly allowsAnyAnchor?: boolean;
   readonly reload: boolean;
+  /** It serves to judge certificates, and needs no key. */
+  readonly onlyTrusts?: boolean;
 }
 
 /** Files are polled, since that also sees a link that is pointed elsewhere, as Kubernetes does with secrets. */
@@ -25,8 +30,8 @@ export class TlsContext {
   context!: SecureContext;
   /** What `context` was made from. */
   options!: SecureContextOptions;
-  onRenewal?: () => void;
-  private stores!: { readonly own: KeyStore; readonly trust?: TrustStore };
+  trust!: Trust;
+  private stores!: { readonly own?: KeyStore; readonly trust?: TrustStore };
   private readonly negotiation: SecureContextOptions;
   private renewal = Promise.resolve();
   private timer?: NodeJS.Timeout;
@@ -49,6 +54,10 @@ export class TlsContext {
     return tls;
   }
 
+  get certificate(): X509Certificate | undefined {
+    return this.stores.own?.chain[0];
+  }
+
   close(): void {
     clearInterval(this.timer);
     for (const file of this.watchedFiles) unwatchFile(file, this.reload);
@@ -64,34 +73,36 @@ export class TlsContext {
   private readonly reload = (): void =>
     this.renew(async () => {
       await this.load();
-      this.log.info(
-        `Reloaded the ${this.setup.prefix}* stores. The certificate lasts until ${this.stores.own.chain[0].validTo}.`,
-      );
+      const expiry = this.certificate ? ` The certificate lasts until ${this.certificate.validTo}.` : "";
+      this.log.info(`Reloaded the ${this.setup.prefix}* stores.${expiry}`);
     });
 
   private renew(task: () => Promise<void>): void {
     this.renewal = this.renewal
       .then(task)
-      .then(() => this.onRenewal?.())
       .catch((error) => this.log.error(`${error.message} What was loaded before stays in use.`));
   }
 
   private async load(): Promise<void> {
     const { keyStore, trustStore, prefix } = this.setup;
-    if (!keyStore) throw new SecurityError(`TLS needs ${prefix}keyStore.location.`);
-    await this.build({ own: await loadKeyStore(keyStore), trust: trustStore && (await loadTrustStore(trustStore)) });
+    if (!keyStore && !this.setup.onlyTrusts) throw new SecurityError(`TLS needs ${prefix}keyStore.location.`);
+    await this.build({
+      own: keyStore && (await loadKeyStore(keyStore)),
+      trust: trustStore && (await loadTrustStore(trustStore)),
+    });
   }
 
   private async build(stores: TlsContext["stores"]): Promise<void> {
-    const { own, trust } = stores;
+    const { own, trust: trusted } = stores;
+    const { checksRevocation, allowsAnyAnchor } = this.setup;
+    const lists = checksRevocation && trusted ? await this.revocationLists(own, trusted) : undefined;
+    const trust = new Trust(trusted?.certificates ?? [], { lists, allowsAnyAnchor });
     const options: SecureContextOptions = {
       ...this.negotiation,
-      key: own.key,
-      cert: own.cert,
+      key: own?.key,
+      cert: own?.cert,
       // An empty list keeps out the public authorities, which Node trusts by default.
-      ca: trust?.certificates.map(String) ?? [],
-      allowPartialTrustChain: true,
-      crl: this.setup.checksRevocation && trust ? await this.revocationLists(own, trust) : undefined,
+      ca: trust.anchors,
       dhparam: "auto",
       honorCipherOrder: true,
       // A resumed session would skip the checks of a certificate that has since expired or been revoked.
@@ -104,14 +115,19 @@ export class TlsContext {
       throw new SecurityError(`Cannot set up TLS from ${files.join(" and ")}: ${(error as Error).message}.`);
     }
     this.options = options;
+    this.trust = trust;
     this.stores = stores;
   }
 
-  private async revocationLists(own: KeyStore, trust: TrustStore): Promise<string[]> {
-    if (trust.revocationLists.length > 0) return [...trust.revocationLists];
-    const lists = await fetchRevocationLists([...own.chain, ...trust.certificates]);
-    if (lists.length > 0) return lists;
+  private async revocationLists(own: KeyStore | undefined, trust: TrustStore): Promise<RevocationList[]> {
     const { prefix, keyStore, trustStore } = this.setup;
+    try {
+      if (trust.revocationLists.length > 0) return trust.revocationLists.flatMap(listsInPem);
+    } catch (error) {
+      throw new SecurityError(`Cannot use a revocation list in ${trustStore?.location}: ${(error as Error).message}.`);
+    }
+    const lists = await fetchRevocationLists([...(own?.chain ?? []), ...trust.certificates]);
+    if (lists.length > 0) return lists;
     throw new SecurityError(
       `${prefix}crl is on, but ${trustStore?.location} holds no revocation list, and no certificate in it or in ` +
         `${keyStore?.location} names one at an http, https or file address.`,

@@ -1,8 +1,11 @@
 /** Java's names for TLS versions and cipher suites, as options for Node's TLS. */
-import { getCiphers, type SecureContextOptions, type SecureVersion } from "node:tls";
+import { DEFAULT_CIPHERS, getCiphers, type SecureContextOptions, type SecureVersion } from "node:tls";
 import { SecurityError } from "./files.ts";
 
 const VERSIONS: readonly SecureVersion[] = ["TLSv1.2", "TLSv1.3"];
+
+/** With RSA key exchange, whoever gets the key later can read all recorded traffic. */
+const FORWARD_SECRET = `${DEFAULT_CIPHERS}:!kRSA`;
 
 /** TLS 1.3 suites have one name everywhere. */
 const isForTls13 = (suite: string): boolean => suite.startsWith("TLS_");
@@ -37,5 +40,5 @@ export function negotiationOptions(
     const keys = `${prefix}protocol, ${prefix}enabledProtocols and ${prefix}ciphersuites`;
     throw new SecurityError(`${keys} leave no cipher suite for ${VERSIONS.join(" or ")}.`);
   }
-  return { minVersion: versions[0], maxVersion: versions.at(-1), ciphers: suites?.join(":") };
+  return { minVersion: versions[0], maxVersion: versions.at(-1), ciphers: suites?.join(":") ?? FORWARD_SECRET };
 }

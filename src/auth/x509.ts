@@ -1,11 +1,19 @@
-/** Certificates: their names as Java spells them, the hosts they are for, and the `x509` scheme. */
+/** Certificates: their fields, their names as Java spells them, and the `x509` scheme. */
 import type { X509Certificate } from "node:crypto";
-import { isIP } from "node:net";
-import forge from "node-forge";
+import { AsnConvert } from "@peculiar/asn1-schema";
+import {
+  Certificate,
+  CRLDistributionPoints,
+  type GeneralName,
+  id_ce_cRLDistributionPoints,
+  id_ce_keyUsage,
+  KeyUsage,
+  KeyUsageFlags,
+  type TBSCertificate,
+  Version,
+} from "@peculiar/asn1-x509";
+import { contentOf, type Der, encodingOf, isTagged, oidOf, parseDer, partsOf } from "./der.ts";
 import type { AuthProvider } from "./provider.ts";
-
-type Node = forge.asn1.Asn1;
-const { asn1 } = forge;
 
 /** Java writes any other attribute, such as an e-mail address, as its number and its bytes. */
 const KEYWORDS: Record<string, string> = {
@@ -19,61 +27,76 @@ const KEYWORDS: Record<string, string> = {
   "0.9.2342.19200300.100.1.1": "UID",
   "0.9.2342.19200300.100.1.25": "DC",
 };
-/** UTF8String, PrintableString, T61String, IA5String, GeneralString and BMPString. */
-const TEXT_TYPES = [12, 19, 20, 22, 27, 30];
-const DISTRIBUTION_POINTS = "2.5.29.31";
-const URI_TAG = 6;
-const EXTENSIONS_TAG = 3;
+const latin1 = (bytes: Buffer): string => bytes.toString("latin1");
+/** UTF8String, PrintableString, T61String, IA5String, GeneralString and BMPString, by tag. Java writes the rest as bytes. */
+const TEXT_TYPES: Record<number, (bytes: Buffer) => string> = {
+  12: (bytes) => bytes.toString(),
+  19: latin1,
+  20: latin1,
+  22: latin1,
+  27: latin1,
+  30: (bytes) => bytes.swap16().toString("utf16le"),
+};
 
-const children = (node: Node): Node[] => node.value as Node[];
-const oidOf = (node: Node): string => asn1.derToOid(forge.util.createBuffer(node.value as string));
-const isTagged = (node: Node, tag: number): boolean =>
-  node.tagClass === asn1.Class.CONTEXT_SPECIFIC && node.type === tag;
-
-/** The serial number, algorithm, issuer, validity, subject and so on, without the optional version. */
-function fieldsOf(certificate: X509Certificate): Node[] {
-  const [signed] = children(asn1.fromDer(certificate.raw.toString("latin1")));
-  return children(signed).filter((field) => !isTagged(field, 0));
+function remembering<T>(read: (certificate: X509Certificate) => T): (certificate: X509Certificate) => T {
+  const known = new WeakMap<X509Certificate, T>();
+  return (certificate) => {
+    if (!known.has(certificate)) known.set(certificate, read(certificate));
+    return known.get(certificate) as T;
+  };
 }
 
-function spellAttribute(attribute: Node): string {
-  const [type, value] = children(attribute);
-  const oid = oidOf(type);
-  const keyword = KEYWORDS[oid];
-  if (!keyword || !TEXT_TYPES.includes(value.type)) return `${keyword ?? oid}=#${asn1.toDer(value).toHex()}`;
-  // node-forge has decoded a BMPString, and left the others as bytes.
-  const content = value.value as string;
-  const plain = value.type === asn1.Type.BMPSTRING ? content : Buffer.from(content, "latin1").toString();
-  const text = plain.replace(/[,=+<>#;"\\]/g, "\\$&").replaceAll("\0", "\\00");
-  return `${keyword}=${text.replace(/^[ \r]+|[ \r]+$/g, (blanks) => blanks.replace(/./gs, "\\$&"))}`;
+export const fieldsOf = remembering(
+  ({ raw }): TBSCertificate =>
+    AsnConvert.parse(raw, Certificate, { berOptions: { parseEmbedded: false } }).tbsCertificate,
+);
+
+function extensionOf<T>(certificate: X509Certificate, id: string, type: new () => T): T | undefined {
+  const found = fieldsOf(certificate).extensions?.find(({ extnID }) => extnID === id);
+  return found && AsnConvert.parse(found.extnValue, type);
 }
 
-/** What Java's `X500Principal.getName()` gives, and so what `x509` ACLs hold. */
-export function subjectName(certificate: X509Certificate): string {
-  const names = children(fieldsOf(certificate)[4]).map((name) => children(name).map(spellAttribute).join("+"));
+function spellAttribute(attribute: Der): string {
+  const [type, value] = partsOf(attribute);
+  const keyword = KEYWORDS[oidOf(type)];
+  const encoding = encodingOf(value);
+  const decode = TEXT_TYPES[encoding[0]];
+  if (!keyword || !decode) return `${keyword ?? oidOf(type)}=#${encoding.toString("hex")}`;
+  const text = decode(contentOf(value))
+    .replace(/[,=+<>#;"\\]/g, "\\$&")
+    .replaceAll("\0", "\\00");
+  return `${keyword}=${text.replace(/^[ \r]+|(?<![ \r])[ \r]+$/g, (blanks) => blanks.replace(/./gs, "\\$&"))}`;
+}
+
+/** What Java's `X500Principal.getName()` gives, and so what `x509` ACLs hold. It takes the bytes, which `fieldsOf` drops. */
+export const subjectName = remembering(({ raw }): string => {
+  const [_serial, _algorithm, _issuer, _validity, subject] = partsOf(partsOf(parseDer(raw))[0]).filter(
+    (field) => !isTagged(field, 0),
+  );
+  const names = partsOf(subject).map((name) => partsOf(name).map(spellAttribute).join("+"));
   return names.reverse().join(",");
-}
+});
 
 /** Where the certificate's issuer publishes its revocation list. */
-export function distributionPoints(certificate: X509Certificate): string[] {
-  const uris = (node: Node): string[] => {
-    if (node.constructed) return children(node).flatMap(uris);
-    return isTagged(node, URI_TAG) ? [node.value as string] : [];
-  };
-  return fieldsOf(certificate)
-    .filter((field) => isTagged(field, EXTENSIONS_TAG))
-    .flatMap((field) => children(children(field)[0]).map(children))
-    .filter(([type]) => oidOf(type) === DISTRIBUTION_POINTS)
-    .flatMap((extension) => uris(asn1.fromDer(extension[extension.length - 1].value as string)));
+export function distributionNames(certificate: X509Certificate): GeneralName[] {
+  const points = extensionOf(certificate, id_ce_cRLDistributionPoints, CRLDistributionPoints) ?? [];
+  return [...points].flatMap(({ distributionPoint }) => [...(distributionPoint?.fullName ?? [])]);
 }
 
-/** As in ZooKeeper, the common name counts only where there are no alternative names. */
-export function isForHost(certificate: X509Certificate, host: string): boolean {
-  if (!certificate.subjectAltName) return certificate.checkHost(host) !== undefined;
-  const match = isIP(host)
-    ? certificate.checkIP(host.split("%")[0])
-    : certificate.checkHost(host, { subject: "never" });
-  return match !== undefined;
+export function maySignLists(certificate: X509Certificate): boolean {
+  const usage = extensionOf(certificate, id_ce_keyUsage, KeyUsage);
+  return !usage || (usage.toNumber() & KeyUsageFlags.cRLSign) !== 0;
+}
+
+/** A root of the first version has no extensions that could say so. */
+export function isAuthority(certificate: X509Certificate): boolean {
+  return certificate.ca || (certificate.subject === certificate.issuer && fieldsOf(certificate).version === Version.v1);
+}
+
+export function whyNotCurrent({ subject = "", validFrom, validTo }: X509Certificate): string | undefined {
+  const name = `the certificate of ${subject.replaceAll("\n", ", ")}`;
+  if (Date.parse(validTo) < Date.now()) return `${name} expired on ${validTo}`;
+  return Date.parse(validFrom) > Date.now() ? `${name} is not valid before ${validFrom}` : undefined;
 }
 
 const MAX_NAME_LENGTH = 8192;

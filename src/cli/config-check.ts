@@ -6,7 +6,7 @@ import { MissingIdError } from "../config/ensemble.ts";
 import { isWildcard, parseServerId } from "../protocol/membership-text.ts";
 import { printable } from "../protocol/printable.ts";
 import { createLog } from "../server/log.ts";
-import { openSecurity } from "../server/security/index.ts";
+import { openAdminGate, openSecurity } from "../server/security/index.ts";
 
 export async function checkConfigs(names: readonly string[], defines: readonly string[]): Promise<void> {
   const findings: Finding[] = [];
@@ -73,6 +73,7 @@ async function checkOnThisMachine(config: Config, findings: Finding[]): Promise<
   const quiet = createLog({ level: "error", format: "text", write: () => {} });
   const log = { ...quiet, warn: (message: string) => void findings.push({ level: "warning", message }) };
   (await openSecurity(config, log, {})).close();
+  (await openAdminGate(config, log))?.close();
 }
 
 function summary({ standalone, replica, dataDir }: Config, idKnown: boolean): string {

@@ -141,8 +141,9 @@ export class Dialer {
     const { tls } = this.settings;
     if (!tls) return net.connect({ host: address, port });
     const { connect } = await import("node:tls");
+    const { checkServerIdentity } = await import("../auth/host-names.ts");
     const servername = net.isIP(host) ? undefined : host;
-    return connect({ servername, ...(tls === true ? {} : tls), host: address, port });
+    return connect({ servername, checkServerIdentity, ...(tls === true ? {} : tls), host: address, port });
   }
 
   private async handshake(connection: Connection, hello: Hello): Promise<Grant | "expired"> {

@@ -19,6 +19,10 @@ export interface TlsConfig {
   readonly cipherSuites?: readonly string[];
   readonly clientAuth: "need" | "want" | "none";
   readonly checksRevocation: boolean;
+  /** A trusted certificate may issue others though it lacks CA:TRUE. */
+  readonly allowsAnyAnchor: boolean;
+  /** On the admin port, the peers' trust store vouches for identities in place of the clients'. */
+  readonly namesAdminUsers: boolean;
   /** Whether a certificate must be for the host that was dialled, or that dialled in. */
   readonly checksServerHost: boolean;
   readonly checksClientHost: boolean;
@@ -27,6 +31,8 @@ export interface TlsConfig {
 }
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
+const ANY_ANCHOR = "jdk.security.allowNonCaAnchor";
+const PEERS_NAME_USERS = "zabra.admin.identifyByQuorumTrustStore";
 
 export function readTls(settings: Settings, prefix: TlsConfig["prefix"]): TlsConfig {
   const isForPeers = prefix === "ssl.quorum.";
@@ -44,7 +50,7 @@ export function readTls(settings: Settings, prefix: TlsConfig["prefix"]): TlsCon
   const checksServerHost = settings.get(`${prefix}hostnameVerification`, flag(true));
   const timeout = settings.get(`${prefix}handshakeDetectionTimeoutMillis`, integer(0));
   const hasClientAuth = settings.get(`${prefix}clientAuth`, text("")) !== "";
-  return {
+  const tls: TlsConfig = {
     prefix,
     keyStore: readStore(settings, `${prefix}keyStore.`),
     trustStore: readStore(settings, `${prefix}trustStore.`),
@@ -54,11 +60,17 @@ export function readTls(settings: Settings, prefix: TlsConfig["prefix"]): TlsCon
     cipherSuites: orAll(settings.get(`${prefix}ciphersuites`, list([]))),
     clientAuth: hasClientAuth ? settings.get(`${prefix}clientAuth`, oneOf("need", "want", "none")("need")) : "need",
     checksRevocation: settings.get(`${prefix}crl`, flag(false)),
+    allowsAnyAnchor: settings.get(ANY_ANCHOR, flag(false)),
+    namesAdminUsers: isForPeers && settings.get(PEERS_NAME_USERS, flag(false)),
     checksServerHost,
     checksClientHost: settings.get(`${prefix}clientHostnameVerification`, flag(isForPeers)) && checksServerHost,
     allowsReverseDns: settings.get(`${prefix}allowReverseDnsLookup`, flag(false)),
     handshakeTimeout: timeout > 0 ? timeout : HANDSHAKE_TIMEOUT_MS,
   };
+  if (isForPeers && tls.allowsAnyAnchor)
+    settings.warn(ANY_ANCHOR, "lets a pinned certificate issue others, in any name");
+  if (tls.namesAdminUsers) settings.warn(PEERS_NAME_USERS, "lets the peers' authorities vouch for any x509 identity");
+  return tls;
 }
 
 function readStore(settings: Settings, prefix: string): StoreConfig | undefined {

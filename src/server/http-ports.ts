@@ -5,6 +5,7 @@ import type { Address } from "../protocol/membership.ts";
 import { Listener } from "./listener.ts";
 import { sparingly } from "./log.ts";
 import type { ClientGate } from "./security/clients.ts";
+import { openAdminGate } from "./security/index.ts";
 import type { Sockets } from "./sockets.ts";
 import { remoteAddressOf } from "./transport.ts";
 
@@ -37,13 +38,8 @@ export class HttpPorts {
 
   private async openGate(): Promise<ClientGate | undefined> {
     const { log, monitor } = this.context;
-    const { admin, security } = monitor.config;
-    if (!admin.forceHttps && !admin.portUnification) return undefined;
-    const { ClientGate } = await import("./security/clients.ts");
-    const clientAuth = admin.needClientAuth ? "need" : "want";
-    const clientTls = { ...security.quorumTls, clientAuth, checksClientHost: false } as const;
-    const gate = await ClientGate.open({ ...monitor.config, security: { ...security, clientTls } }, log);
-    this.closers.push(() => gate.close());
+    const gate = await openAdminGate(monitor.config, log);
+    this.closers.push(() => gate?.close());
     return gate;
   }
 

@@ -1,11 +1,12 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, it } from "vitest";
 import { readPassword } from "../../src/auth/files.ts";
+import { isForHost } from "../../src/auth/host-names.ts";
 import { JaasFile } from "../../src/auth/jaas.ts";
 import { principalNamer } from "../../src/auth/principal.ts";
 import { loadKeyStore } from "../../src/auth/stores.ts";
 import { negotiationOptions } from "../../src/auth/tls-names.ts";
-import { isForHost, x509Provider } from "../../src/auth/x509.ts";
+import { x509Provider } from "../../src/auth/x509.ts";
 import { certify, newKey } from "../support/certificates.ts";
 import { digestSection, file, folder, PROVIDERS } from "./support.ts";
 
@@ -37,11 +38,10 @@ Server {
     [clean.replace("plain;", "plain"), "line 8: expected an option, or ; after the last one"],
     [clean.replace("};", "}"), "line 8: expected ; after the }"],
     [clean.replace('\\""', '\\"";'), "line 7: expected required after a login module"],
-    [clean.replace('\\""', '\\"'), "line 6: a quote is not closed"],
+    [clean.replace("plain", '"planted'), "line 7: a quote is not closed"],
     [clean.replace("plain", "“planted”"), "line 7: a curly quote"],
     [clean.replace("plain", "my planted secret"), "line 7: expected = after the name of an option"],
     [clean.replace("required", "requierd"), "line 3: expected required"],
-    [clean.replace("user_bob", "usr_bob"), "line 7: an option is not user_<name>"],
     [clean.replace("Digest", "Ldap"), "line 3: Zabra does not know the login module"],
     [clean.replace("//", "#"), "line 1: a comment starts with //"],
     [clean.replace("*/", ""), "line 4: a /* comment is never closed"],
@@ -55,6 +55,24 @@ Server {
     expect(read).toThrow(path);
     expect(read).toThrow(cause);
     expect(read).not.toThrow(/planted|cr;et/);
+  });
+
+  it.each([
+    ["usr_a=planted user_a=x", "x", "an option is not user_<name>"],
+    ["user_a=x//planted\n", "x", "a / ends a word and starts a comment"],
+    ['user_a="planted\n', "planted", "a quote is not closed"],
+    ['user_a=""', "", "a user has the empty password"],
+  ])("reads %j as Java does, and warns", (options, password, cause) => {
+    const warnings = [];
+    const jaas = new JaasFile(file(digestSection("Server", options)), undefined, (line) => warnings.push(line));
+    expect(jaas.section("Server").users.get("a")).toBe(password);
+    expect(warnings).toEqual([expect.stringContaining(`line 1: ${cause}`)]);
+    expect(warnings[0]).not.toContain("planted");
+  });
+
+  it("takes values that Java wants in double quotes", () => {
+    const { users } = new JaasFile(file(digestSection("Server", "user_a=1/p@ss user_b='b c'"))).section("Server");
+    expect([...users.values()]).toEqual(["1/p@ss", "b c"]);
   });
 
   it("fills in properties, and takes Kafka's module for passwords", () => {

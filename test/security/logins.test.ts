@@ -43,6 +43,13 @@ afterEach(() => {
 });
 
 describe("DIGEST-MD5", () => {
+  it("is off, with a warning, where the section is empty", async () => {
+    const { log, logIn, login } = await open({ ...SASL, [JAAS]: file("Server {};") });
+    expect(log.text()).toContain("No client can log in with SASL");
+    await logIn("ann", "");
+    expect(login.identities.map(({ scheme }) => scheme)).toEqual(["ip"]);
+  });
+
   it("agrees with the example in RFC 2831", async () => {
     const server = new DigestMd5Server(
       { name: "imap", host: "elwood.innosoft.com" },
@@ -216,7 +223,8 @@ describe("a server does not start open", () => {
     [{ ...SASL, [JAAS]: "absent.jaas" }, /Cannot read the JAAS file .*absent.jaas/],
     [{ ...SASL, "sasl.serverconfig": "Other" }, /no section named Other/],
     [{ ...SASL, [JAAS]: file(digestSection("Sever", 'user_a="b"')) }, /no section named Server. It has: Sever/],
-    [{ ...SASL, [JAAS]: file(digestSection("Server", 'username="a"')) }, /has no user_<name>/],
+    [{ ...SASL, [JAAS]: file("Server {};"), sessionRequireClientSASLAuth: true }, /has no user_<name>/],
+    [{ ...SASL, [JAAS]: file(digestSection("Server", 'user_admin="$\u007bp}"')), p: "" }, /line 1: a value is empty/],
     [{ ...SASL, "security.auth_to_local": "RULE" }, /auth_to_local is wrong/],
     [{ "enforce.auth.enabled": true }, /needs enforce.auth.schemes/],
     [{ "enforce.auth.enabled": "yes" }, /must be true or false/],

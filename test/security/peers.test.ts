@@ -136,6 +136,30 @@ describe("sslQuorum", () => {
     expect(await meet(tls(b, a.cert + b.cert), tls(a, a.cert + b.cert))).toEqual([2]);
   });
 
+  it("takes one certificate that all servers share, and its renewal, but no other name", async () => {
+    stubNames({});
+    const [shared, renewed, other] = ["zookeeper", "zookeeper", "kafka"].map((name) =>
+      tls(certify(name, { issuer: ca })),
+    );
+    expect(await meet(shared, shared)).toEqual([1, 2, 3]);
+    expect(await meet(renewed, shared)).toEqual([1, 2, 3]);
+    expect(await meet(other, shared)).toMatch("its certificate is for");
+    expect(await meet(shared, one)).toMatch("its certificate is for CN=zookeeper");
+    expect(await meet(one, one)).toEqual([1]);
+  });
+
+  it("warns, as config check does, of a certificate that is not for its own host", async () => {
+    expect((await open(tls(issue("zk2.test")))).log.text()).toContain("is for DNS:zk2.test, not for zk1.test");
+    expect((await open(one)).log.lines).toEqual([]);
+  });
+
+  it("notices at once an end that hangs up during the handshake", async () => {
+    const acceptor = await open({ ...one, "ssl.quorum.handshakeDetectionTimeoutMillis": 600_000 });
+    const { near, far } = await socketPair();
+    near.end("\x16\x03");
+    await expect(acceptor.acceptPeer(far, "election")).rejects.toThrow("hung up");
+  });
+
   it("takes both kinds of peer under portUnification", async () => {
     const unified = { ...one, sslQuorum: false, portUnification: true };
     expect(await meet({}, unified)).toEqual([1, 2, 3]);

@@ -3,14 +3,14 @@ import type { Config } from "../../config/config.ts";
 import type { Log } from "../../protocol/host.ts";
 import { type AdmittedClient, remoteAddressOf } from "../transport.ts";
 import { Handshakes } from "./handshakes.ts";
-import { startsWithTls, TlsEndpoint } from "./tls.ts";
+import { type Secured, startsWithTls, TlsEndpoint } from "./tls.ts";
 
 /** TLS on the client ports. SASL comes later, as requests within the session. */
 export class ClientGate {
   private readonly handshakes: Handshakes;
 
-  private constructor(
-    private readonly tls: TlsEndpoint,
+  protected constructor(
+    protected readonly tls: TlsEndpoint,
     config: Config,
   ) {
     this.handshakes = new Handshakes(tls.config.handshakeTimeout, config.replica.maxClientCnxns);
@@ -27,15 +27,20 @@ export class ClientGate {
         if (requiresTls) throw new Error("it does not speak TLS");
         return { socket: plain, peer: { address } };
       }
-      const { socket, certificate } = await this.tls.accept(plain);
-      if (certificate && this.tls.config.checksClientHost && !(await this.tls.isForAddress(certificate, socket))) {
-        throw this.tls.wrongHost(certificate, address);
-      }
+      const { socket, certificate } = await this.secure(plain);
       return { socket, peer: { address, secure: true, certificate } };
     });
   }
 
   close(): void {
     this.tls.close();
+  }
+
+  protected async secure(plain: Socket): Promise<Secured> {
+    const { socket, certificate } = await this.tls.accept(plain);
+    if (certificate && this.tls.config.checksClientHost && !(await this.tls.isForAddress(certificate, socket))) {
+      throw this.tls.wrongHost(certificate, remoteAddressOf(plain));
+    }
+    return { socket, certificate };
   }
 }

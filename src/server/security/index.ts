@@ -25,7 +25,7 @@ export async function openSecurity(
   const takesTlsClients = secureClient !== undefined || clientPortUnification;
   const hasLogins = [schemes, providerModules, requiredSchemes, authProviders].some(({ length }) => length > 0);
   const logins = hasLogins || takesTlsClients || security.sasl.jaasFile ? await import("./logins.ts") : undefined;
-  const jaas = logins?.openJaas(security.sasl);
+  const jaas = logins?.openJaas(security.sasl, log);
   const { providers, sasl } = (await logins?.openLogins(security, jaas, authProviders, log)) ?? {};
 
   let clients: ClientGate | undefined;
@@ -60,4 +60,11 @@ export async function openSecurity(
     },
     close,
   };
+}
+
+/** Undefined where the admin port takes no HTTPS. */
+export async function openAdminGate(config: Config, log: Log): Promise<ClientGate | undefined> {
+  const { address, forceHttps, portUnification } = config.admin;
+  if (!address || !(forceHttps || portUnification)) return undefined;
+  return (await import("./admin.ts")).AdminGate.open(config, log);
 }

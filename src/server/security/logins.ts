@@ -13,14 +13,15 @@ import type { SaslConfig, SecurityConfig } from "../../config/security.ts";
 import type { Log } from "../../protocol/host.ts";
 import { sparingly } from "../log.ts";
 
-export function openJaas({ jaasFile, jaasProperties, krb5File }: SaslConfig): JaasFile | undefined {
+export function openJaas({ jaasFile, jaasProperties, krb5File }: SaslConfig, log: Log): JaasFile | undefined {
   if (!jaasFile) return undefined;
   if (krb5File) {
     readText(krb5File, "Kerberos settings");
     // The library takes it from nowhere else.
     process.env.KRB5_CONFIG = krb5File;
   }
-  return new JaasFile(jaasFile, (name) => jaasProperties.get(name.replace(/^zookeeper\./, "")));
+  const property = (name: string): string | undefined => jaasProperties.get(name.replace(/^zookeeper\./, ""));
+  return new JaasFile(jaasFile, property, (message) => log.warn(message));
 }
 
 export async function openLogins(
@@ -67,6 +68,11 @@ async function openSasl(config: SecurityConfig, jaas: JaasFile | undefined, log:
     isRequired || config.sasl.section !== undefined || (config.schemes.includes("sasl") && !config.peerSasl);
   if (!isExpected && !jaas.has(section)) {
     if (!config.peerSasl) log.warn(`No client can log in with SASL: ${jaas.path} has no section named ${section}`);
+    return undefined;
+  }
+  const found = jaas.section(section);
+  if (!isRequired && found.mechanism === "DIGEST-MD5" && found.users.size === 0) {
+    log.warn(`No client can log in with SASL: the section ${section} of ${jaas.path} has no user_<name> option`);
     return undefined;
   }
   const service = await openSaslService(jaas, section, CLIENT_SERVICE, superPassword);

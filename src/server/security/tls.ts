@@ -2,13 +2,16 @@
 import type { X509Certificate } from "node:crypto";
 import dns from "node:dns";
 import { isIP, type Socket } from "node:net";
-import { connect, TLSSocket } from "node:tls";
+import { connect, type TLSSocket } from "node:tls";
+import { isForHost } from "../../auth/host-names.ts";
 import { TlsContext } from "../../auth/tls-context.ts";
-import { isForHost, subjectName } from "../../auth/x509.ts";
+import { chainOf } from "../../auth/trust.ts";
+import { subjectName } from "../../auth/x509.ts";
 import type { TlsConfig } from "../../config/tls.ts";
 import type { Log } from "../../protocol/host.ts";
 import { remoteAddressOf } from "../transport.ts";
 import { peek } from "./handshakes.ts";
+import { faultOf, type Handshake, HUNG_UP, TlsAcceptor, tlsFailure } from "./tls-acceptor.ts";
 
 /** No frame of a client or a peer, and no four-letter word, starts with it. */
 const TLS_HANDSHAKE_RECORD = 0x16;
@@ -19,53 +22,94 @@ export interface Secured {
   readonly certificate?: X509Certificate;
 }
 
-/** Outside `tls.Server`, which cannot take a ready context, this is how Node tells what OpenSSL found. */
-interface Verified {
-  readonly ssl: { verifyError(): Error | null };
-}
-
 export async function startsWithTls(socket: Socket): Promise<boolean> {
   return (await peek(socket, 1))[0] === TLS_HANDSHAKE_RECORD;
 }
 
-function established(socket: TLSSocket, event: "secure" | "secureConnect"): Promise<void> {
+function established(socket: TLSSocket): Promise<void> {
   return new Promise((resolve, reject) => {
-    const hungUp = (): void => reject(new Error("the other end hung up during the TLS handshake"));
+    const hungUp = (): void => reject(new Error(HUNG_UP));
     // The listener for errors stays, to cover the time until a link has its own.
-    socket.on("error", (error) => reject(new Error(`TLS failed: ${error.reason ?? error.message}`)));
-    socket.once(event, resolve).once("end", hungUp).once("close", hungUp);
+    socket.on("error", (error) => reject(tlsFailure(error)));
+    socket.once("secureConnect", resolve).once("end", hungUp).once("close", hungUp);
   });
 }
 
 export class TlsEndpoint {
-  private constructor(
+  private acceptor?: { readonly madeFrom: readonly unknown[]; readonly instance: TlsAcceptor };
+
+  /** The handshake also takes the certificates that `guests` trusts, which `whyRefused` does not vouch for. */
+  constructor(
     readonly config: TlsConfig,
     private readonly tls: TlsContext,
+    private readonly guests?: TlsContext,
   ) {}
 
-  static async open(config: TlsConfig, log: Log): Promise<TlsEndpoint> {
-    return new TlsEndpoint(config, await TlsContext.open(config, log));
+  static async open(config: TlsConfig, log: Log, guests?: TlsContext): Promise<TlsEndpoint> {
+    return new TlsEndpoint(config, await TlsContext.open(config, log), guests);
+  }
+
+  get ownCertificate(): X509Certificate {
+    return this.tls.certificate as X509Certificate;
   }
 
   async accept(plain: Socket): Promise<Secured> {
-    const { clientAuth, trustStore } = this.config;
-    const socket = new TLSSocket(plain, {
-      isServer: true,
-      secureContext: this.tls.context,
-      requestCert: clientAuth !== "none" && trustStore !== undefined,
-      rejectUnauthorized: clientAuth === "need",
-    });
-    await established(socket, "secure");
-    return { socket, certificate: this.trustedCertificate(socket, clientAuth === "need") };
+    return this.judge(await this.handshake(plain));
   }
 
-  async dial(plain: Socket, host: string): Promise<Secured> {
-    const servername = isIP(host) ? undefined : host;
-    // The checks follow here, where they can name the store and the host.
-    const socket = connect({ socket: plain, secureContext: this.tls.context, servername, rejectUnauthorized: false });
-    await established(socket, "secureConnect");
-    const certificate = this.trustedCertificate(socket, true) as X509Certificate;
-    const isRightHost = !this.config.checksServerHost || isForHost(certificate, host);
+  /** What it resolves with has yet to be judged. */
+  handshake(plain: Socket): Promise<Handshake> {
+    const contexts = this.guests ? [this.tls, this.guests] : [this.tls];
+    const madeFrom = contexts.map(({ trust }) => trust);
+    if (!this.acceptor?.madeFrom.every((trust, index) => trust === madeFrom[index])) {
+      const { clientAuth, handshakeTimeout } = this.config;
+      const ca = madeFrom.flatMap(({ anchors }) => anchors);
+      const instance = new TlsAcceptor({
+        ...this.tls.options,
+        ca,
+        // The caller's own limit comes first.
+        handshakeTimeout: 2 * handshakeTimeout,
+        requestCert: clientAuth !== "none" && ca.length > 0,
+        // This tells a client without a certificate what it lacks. `judge` refuses it either way.
+        rejectUnauthorized: clientAuth === "need" && !madeFrom.some(({ hasPins }) => hasPins),
+      });
+      this.acceptor = { madeFrom, instance };
+    }
+    return this.acceptor.instance.accept(plain);
+  }
+
+  /** Throws unless the trust store vouches for the other end, or that shows no certificate and need not. */
+  judge(handshake: Handshake, isRequired = this.config.clientAuth === "need"): Secured {
+    const { socket, chain } = handshake;
+    if (chain.length === 0) {
+      if (isRequired) throw new Error("it showed no certificate");
+      return { socket };
+    }
+    // A name that cannot be read ends the handshake here, before a session depends on it.
+    const name = subjectName(chain[0]);
+    const why = this.whyRefused(handshake);
+    if (why) throw new Error(`the trust store ${this.config.trustStore?.location} does not vouch for ${name}: ${why}`);
+    return { socket, certificate: chain[0] };
+  }
+
+  whyRefused({ chain, fault }: Handshake): string | undefined {
+    return this.tls.trust.whyRefused(chain, fault);
+  }
+
+  /** `isExempt` picks the certificates that need not be for the host. */
+  async dial(plain: Socket, host: string, isExempt: (certificate: X509Certificate) => boolean): Promise<Secured> {
+    const socket = connect({
+      socket: plain,
+      secureContext: this.tls.context,
+      servername: isIP(host) ? undefined : host,
+      // The checks follow here, where they can name the store and the host.
+      rejectUnauthorized: false,
+      checkServerIdentity: () => undefined,
+    });
+    await established(socket);
+    const chain = chainOf(socket.getPeerCertificate(true));
+    const certificate = this.judge({ socket, chain, fault: faultOf(socket) }, true).certificate as X509Certificate;
+    const isRightHost = !this.config.checksServerHost || isForHost(certificate, host) || isExempt(certificate);
     if (!isRightHost && !(await this.isForAddress(certificate, socket))) throw this.wrongHost(certificate, host);
     return { socket, certificate };
   }
@@ -90,16 +134,6 @@ export class TlsEndpoint {
 
   close(): void {
     this.tls.close();
-  }
-
-  private trustedCertificate(socket: TLSSocket, isRequired: boolean): X509Certificate | undefined {
-    const fault = (socket as unknown as Verified).ssl.verifyError();
-    const certificate = socket.getPeerX509Certificate();
-    if (!certificate && isRequired) throw new Error("it showed no certificate");
-    if (certificate && fault) {
-      const store = this.config.trustStore?.location;
-      throw new Error(`the trust store ${store} does not vouch for ${subjectName(certificate)}: ${fault.message}`);
-    }
-    return certificate;
+    this.guests?.close();
   }
 }

@@ -57,6 +57,14 @@ async function expectKeptOut(ensemble, change, reason) {
   expect(await third.mode()).toBeUndefined();
 }
 
+it("forms with one certificate that names no host", async () => {
+  const pki = new Pki(join(folder, "shared"));
+  const stores = storeSettings("ssl.quorum.", pki.issue("zookeeper"), pki.path("ca.crt"));
+  await using ensemble = await threeHosts(() => ({ sslQuorum: true, ...stores }));
+  await ensemble.startAll();
+  await write(ensemble.servers[2], "/formed");
+});
+
 it("turns on TLS and DIGEST-MD5 between running servers, one at a time", async () => {
   const pki = new Pki(join(folder, "pki"));
   const trust = pki.trustStore("JKS");

@@ -54,9 +54,11 @@ export class Pki {
     execFileSync("openssl", [...words.split(" "), ...more], { cwd: this.folder, stdio: "pipe" });
   }
 
-  keytool(words: string, ...more: string[]): void {
+  keytool(words: string, ...more: string[]): string {
     const common = ["-noprompt", "-storepass", STORE_PASSWORD, ...SMALL_JVM.map((flag) => `-J${flag}`)];
-    execFileSync("keytool", [...words.split(" "), ...more, ...common], { cwd: this.folder, stdio: "pipe" });
+    return String(
+      execFileSync("keytool", [...words.split(" "), ...more, ...common], { cwd: this.folder, stdio: "pipe" }),
+    );
   }
 
   /** Writes `name.key`, `name.crt` and the key store `name.pem`, whose path it returns. */
