@@ -1,4 +1,4 @@
-/** What the page reads and writes in the tree. */
+/** What the page reads and writes in the tree. A write's signal keeps it from being sent once the page has given up. */
 import { ignore } from "../client/errors.ts";
 import {
   ACL,
@@ -56,13 +56,13 @@ export async function details(zk: Client, { path }: { path: string }): Promise<N
   return { base64: value?.data.toString("base64"), stat: toNodeStat(seen), acl, line };
 }
 
-export async function create(zk: Client, input: Input<"create">): Promise<string> {
+export async function create(zk: Client, input: Input<"create">, signal: AbortSignal): Promise<string> {
   const { path, base64, sequential, inheritAcl } = input;
   const acl = inheritAcl ? (await zk.getACL(parentPath(path))).acl : undefined;
   if (acl?.some(hasHiddenDigest)) {
     throw new Refusal(409, "The parent's ACL cannot be copied: its digests are hidden without the ADMIN permission.");
   }
-  return zk.create(path, Buffer.from(base64, "base64"), { sequential, acl });
+  return zk.create(path, Buffer.from(base64, "base64"), { sequential, acl, signal });
 }
 
 /** After a lost reply it looks at the node and tries again, which the version makes safe. */
@@ -85,15 +85,15 @@ export async function save(zk: Client, input: Input<"save">, pageLeft: AbortSign
   });
 }
 
-export async function setAcl(zk: Client, input: Input<"setAcl">): Promise<NodeStat> {
+export async function setAcl(zk: Client, input: Input<"setAcl">, signal: AbortSignal): Promise<NodeStat> {
   const acl = input.acl.map(hashed);
   await checkUnchanged(zk, input, "aversion");
-  return toNodeStat(await zk.setACL(input.path, acl, { version: input.version }));
+  return toNodeStat(await zk.setACL(input.path, acl, { version: input.version, signal }));
 }
 
-export async function remove(zk: Client, input: Seen): Promise<null> {
+export async function remove(zk: Client, input: Seen, signal: AbortSignal): Promise<null> {
   await checkDeletable(zk, input);
-  await zk.delete(input.path, { version: input.version });
+  await zk.delete(input.path, { version: input.version, signal });
   return null;
 }
 

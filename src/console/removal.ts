@@ -106,7 +106,7 @@ class SubtreeRemoval {
 
   private checkCounted(created: bigint): void {
     if (this.input.withNewcomers || created <= BigInt(this.input.countedAt)) return;
-    throw new Refusal(409, "Nodes have appeared below it since they were counted.");
+    throw new Refusal(409, "The subtree has changed since it was counted.");
   }
 
   /** The parent's ACL decides. Only the server knows which of its entries apply, so it is asked once for each ACL. */
@@ -134,7 +134,7 @@ class SubtreeRemoval {
 
   private async delete(path: string): Promise<void> {
     try {
-      await this.zk.delete(path);
+      await this.zk.delete(path, { signal: this.pageLeft });
       this.deleted++;
     } catch (error) {
       if (error instanceof NotEmptyError) return;

@@ -145,6 +145,11 @@ describe("browsing", () => {
     expect(await places.first().textContent()).toMatch(`10.0.0.1 · session 0x${zk.sessionId.toString(16)}`);
     await shoot("lock");
     await page.setViewportSize({ width: 390, height: 800 });
+    const [actions, below] = [
+      await page.locator(".actions").boundingBox(),
+      await card("Lock or election").boundingBox(),
+    ];
+    expect(actions.y + actions.height).toBeLessThan(below.y);
     await shoot("lock-phone");
     await zk.delete(first);
     await see("2 holders · 1 waiter");

@@ -45,7 +45,7 @@ describe("deleting", () => {
     await see("with the 1 node below it");
     await createChildren("/growing", 300);
     await confirm();
-    await see("Nodes have appeared below it since they were counted. Nothing was deleted.");
+    await see("The subtree has changed since it was counted. Nothing was deleted.");
     await see("with the 301 nodes below it");
     expect(await zk.getAllChildrenNumber("/growing")).toBe(301);
     await zk.create("/growing/last");

@@ -9,8 +9,13 @@ describe("editing", () => {
     await press("Edit");
     await field("Value").fill("mine");
     await zk.setData("/shared", "theirs");
-    await press("Save");
+    for (const key of ["Control", "Enter"]) await page.keyboard.down(key);
+    await see("The node has changed since you opened it");
     await card("On the server now").getByText("theirs").waitFor();
+    // The keys are still held, so this one repeats.
+    await page.keyboard.down("Enter");
+    for (const key of ["Control", "Enter"]) await page.keyboard.up(key);
+    await see("The node has changed since you opened it");
     expect([await field("Value").inputValue(), await textAt("/shared")]).toEqual(["mine", "theirs"]);
     await page.emulateMedia({ colorScheme: "dark" });
     await shoot("conflict");

@@ -56,7 +56,8 @@ describe("other servers", () => {
         "ssl.trustStore.location": trustStore,
         "authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
       },
-      properties: { "java.security.auth.login.config": file("jaas.conf", jaas) },
+      // In FIPS mode, which is its default, ZooKeeper 3.9 refuses DIGEST-MD5.
+      properties: { "zookeeper.fips-mode": false, "java.security.auth.login.config": file("jaas.conf", jaas) },
     });
     await using eve = await connect(ensemble.hosts, {
       sasl: { mechanism: "DIGEST-MD5", user: "eve", password: "secret" },

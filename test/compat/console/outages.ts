@@ -89,6 +89,7 @@ describe("outages", () => {
     );
     const { page, see, lacks, card, shoot } = await openPage("ensemble", url);
     await see("Server 4");
+    await see(`Server ${leader.id} leads in epoch`);
     await page.locator("[data-role=observer]").getByText("in step").waitFor();
     await client.create("/member", "here", { ephemeral: true });
     await card("Sessions").getByText("/member").waitFor();

@@ -63,12 +63,16 @@ function DeleteSubtree({ path, details, onClose }: NodeDialogProps) {
       countedAt: countedAt ?? "0x0",
       withNewcomers,
     };
-    const removal = await removeSubtree(input, stop, setProgress).catch(rethrowExplained);
-    if (!removal.problem) return go(parentPath(path), "replace");
-    // What is left is another subtree than the one that was confirmed.
-    setTyped("");
-    recount();
-    throw new Error(reportOf(removal));
+    try {
+      const removal = await removeSubtree(input, stop, setProgress);
+      if (removal.problem) throw new Error(reportOf(removal));
+    } catch (error) {
+      // What is left may be another subtree than the one that was confirmed.
+      setTyped("");
+      recount();
+      rethrowExplained(error as Error);
+    }
+    go(parentPath(path), "replace");
   };
   return (
     <Dialog title="Delete this subtree?" path={path} verb="Delete" isDangerous onSubmit={remove} onClose={onClose}>

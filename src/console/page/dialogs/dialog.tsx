@@ -34,6 +34,10 @@ export function Dialog({ title, path, verb, isDangerous, children, onSubmit, onC
   // A browser may close a dialog unasked, as on a phone's Back, and nothing may go on unseen after that.
   useLayoutEffect(() => () => work?.abort(), [work]);
 
+  useLayoutEffect(() => {
+    if (problem) dialog.current?.querySelector("footer")?.scrollIntoView({ block: "nearest" });
+  }, [problem]);
+
   const submit = async (event: Event): Promise<void> => {
     event.preventDefault();
     if (work) return;
@@ -51,12 +55,17 @@ export function Dialog({ title, path, verb, isDangerous, children, onSubmit, onC
   };
   // While work runs the dialog stays, so that it can tell how the work ended.
   const cancel = (): void => (work ? work.abort() : dialog.current?.close());
+  // A held key or a double click must not answer a question that its first press has only just raised.
+  const onClick = (event: MouseEvent): void => {
+    if (event.detail > 1) event.preventDefault();
+  };
   const onKey = (event: KeyboardEvent): void => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey))
-      dialog.current?.querySelector("form")?.requestSubmit();
-    else if (event.key === "Escape" && work) cancel();
-    else return;
-    event.preventDefault();
+    const hasModifier = event.ctrlKey || event.metaKey;
+    const confirms = event.key === "Enter" && (hasModifier || !(event.target instanceof HTMLTextAreaElement));
+    const stops = event.key === "Escape" && work;
+    if (stops || (confirms && (hasModifier || event.repeat))) event.preventDefault();
+    if (stops) cancel();
+    if (confirms && hasModifier && !event.repeat) dialog.current?.querySelector("form")?.requestSubmit();
   };
 
   return (
@@ -72,7 +81,7 @@ export function Dialog({ title, path, verb, isDangerous, children, onSubmit, onC
           <button type="button" onClick={cancel}>
             {work ? "Stop" : "Cancel"}
           </button>
-          <button type="submit" class={isDangerous ? "primary danger" : "primary"}>
+          <button type="submit" onClick={onClick} class={isDangerous ? "primary danger" : "primary"}>
             {work ? "Working…" : verb}
           </button>
         </footer>

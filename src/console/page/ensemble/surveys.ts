@@ -44,7 +44,7 @@ function withSurvey({ history, events }: Surveys, survey: Survey): Surveys {
   const unwatched = previous ? time - previous.time : 0;
   const texts = [
     ...(unwatched > GAP_MS ? [`The servers went unwatched for ${Math.round(unwatched / 1000)} s`] : []),
-    ...news(survey, isRenamed ? undefined : previous),
+    ...news(survey, isRenamed ? [] : history),
   ];
   const kept = isRenamed && events.length === 1 ? [] : events;
   return {
@@ -54,7 +54,8 @@ function withSurvey({ history, events }: Surveys, survey: Survey): Surveys {
 }
 
 /** An election is often over between two samples, and then shows as a new epoch. */
-function news({ servers }: Survey, previous: Survey | undefined): string[] {
+function news({ servers }: Survey, history: readonly Survey[]): string[] {
+  const previous = history.at(-1);
   const epoch = (server?: ServerSample) => server?.zxid && epochOf(BigInt(server.zxid));
   const [leader, former] = [leaderOf(servers), leaderOf(previous?.servers ?? [])];
   const lines = servers.flatMap((server) => {
@@ -66,5 +67,8 @@ function news({ servers }: Survey, previous: Survey | undefined): string[] {
   if (!leader) return former || !previous ? [...lines, "No leader is in sight"] : lines;
   if (epoch(former) === epoch(leader)) return lines;
   if (leader.role === "standalone") return [...lines, `${nameOf(leader)} serves alone`];
-  return [...lines, `${nameOf(leader)} ${previous ? "was elected leader" : "leads"} in epoch ${epoch(leader)}`];
+  // A leader that only now comes into sight may have led all along.
+  const lastSeen = history.map((earlier) => leaderOf(earlier.servers)).findLast(Boolean);
+  const isNew = lastSeen && epoch(lastSeen) !== epoch(leader);
+  return [...lines, `${nameOf(leader)} ${isNew ? "was elected leader" : "leads"} in epoch ${epoch(leader)}`];
 }
