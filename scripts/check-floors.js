@@ -35,7 +35,7 @@ function faultOf(file, target) {
   return [folder, "protocol", ...mayImport[folder]].includes(other) ? undefined : `may not import from ${other}/`;
 }
 
-for (const file of readdirSync("src", { recursive: true }).filter((name) => name.endsWith(".ts"))) {
+for (const file of readdirSync("src", { recursive: true }).filter((name) => /\.tsx?$/.test(name))) {
   const source = readFileSync(join("src", file), "utf8");
   for (const [, target] of source.matchAll(/(?:^(?:import|export|\}).* from |^import |\bimport\()"([^"]+)"/gm)) {
     const fault = faultOf(file, target);
