@@ -1,5 +1,6 @@
-import { open, rename, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { createReadStream } from "node:fs";
+import { link, mkdir, open, rename, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 
 type Content = string | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -23,6 +24,17 @@ export async function writeSynced(path: string, content: Content): Promise<void>
 export async function publish(from: string, to: string): Promise<void> {
   await rename(from, to);
   await syncFolder(dirname(to));
+}
+
+/** Gives files a second, lasting name in a subfolder. That takes no space, unless the file system lacks hard links. */
+export async function duplicateInto(folder: string, subfolder: string, names: readonly string[]): Promise<void> {
+  await mkdir(join(folder, subfolder), { recursive: true });
+  for (const name of names) {
+    const [from, to] = [join(folder, name), join(folder, subfolder, name)];
+    await link(from, to).catch(() => writeDurably(to, createReadStream(from)));
+  }
+  await syncFolder(join(folder, subfolder));
+  await syncFolder(folder);
 }
 
 export async function syncFolder(path: string): Promise<void> {

@@ -55,6 +55,8 @@ export async function takeOver(site: Site, options: TakeoverOptions): Promise<Ta
  * if it then finds its port taken. In an ensemble, the other servers may rely on an epoch.
  */
 function isUnused(site: Site, standalone: boolean): boolean {
+  // A server that was emptied on purpose is to copy the ensemble's data, and not ZooKeeper's.
+  if (savedState(site)?.mustRejoin) return false;
   const { snapshots, logs } = currentFiles(site);
   const verdict = catchDamage(() => {
     for (const file of snapshots) {

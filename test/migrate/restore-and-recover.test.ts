@@ -17,7 +17,7 @@ import { create, create2, remove } from "../support/requests.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 import { until } from "../support/until.ts";
 import { Wire } from "../support/wire.ts";
-import { contents, namesAt, refused, run, zabra } from "./operator.ts";
+import { contents, dump, namesAt, refused, run, zabra } from "./operator.ts";
 import { siteIn, treeState } from "./support.ts";
 
 const BACKUP = "zabra-1-0000000000000001.snapshot";
@@ -128,4 +128,25 @@ test("zabra backup leaves a file only if all of it came and is sound", async () 
     snapshot,
     "an earlier backup",
   ]);
+});
+
+test("the guide's way to undo an rm -r brings the whole subtree back", async () => {
+  await using ensemble = await Ensemble.create();
+  const [server] = ensemble.servers;
+  const backup = await foundIn(server.dataDir);
+  await server.start().serving();
+  using wire = await Wire.open(server.port);
+  for (const path of ["/app", "/app/limits", "/app/config", "/app/config/db", "/app/gone"]) await wire.ok(create(path));
+  await wire.ok(remove("/app/gone"));
+  const before = await dump(server);
+  await zabra("rm", "-r", "/app", "--server", server.address);
+  await server.kill();
+
+  const deletes = ["log", server.configPath, "--path", "/app", "--recursive", "--type", "delete"];
+  const [, session] = /session (\w+) delete \/app\n/.exec(await zabra(...deletes));
+  const [, first] = (await zabra(...deletes, "--session", session)).split(" ");
+  const point = ["--log", server.configPath, "--to", hex(BigInt(first) - 1n)];
+  await zabra("restore", backup, server.configPath, "--replace", ...point);
+  await server.start().serving();
+  expect(await dump(server)).toEqual(before);
 });

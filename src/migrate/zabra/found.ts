@@ -1,5 +1,5 @@
 /** Gives a server's folders a new history, in the one atomic step of writing the state file. */
-import { copyFileSync, mkdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { SnapshotHead } from "../../protocol/state-machine.ts";
 import { catchDamage, DamageError, dataFile, listFiles } from "../../storage/files.ts";
@@ -9,7 +9,7 @@ import { SnapshotWriter } from "../../storage/snapshot-files.ts";
 import { FIRST_STATE, readState, type SavedState, STATE_FILE, writeState } from "../../storage/state-file.ts";
 import { TreeCapture } from "../../tree/capture.ts";
 import type { Tree } from "../../tree/tree.ts";
-import { publish } from "../durable.ts";
+import { duplicateInto } from "../durable.ts";
 import type { History } from "../history.ts";
 import { complete, type Site } from "../site.ts";
 
@@ -42,9 +42,10 @@ export async function found(site: Site, { history, clusterId, keepOld }: Foundin
   const generation = 1 + Math.max(savedState(site)?.generation ?? 0, ...generations);
   const kept = keepOld && hasZabraFiles(site) ? old : [];
   const aside = `replaced-${new Date(clock.wallTime()).toISOString().replace(/[-:.]/g, "")}`;
-  for (const { folder } of kept) mkdirSync(join(folder.path, aside), { recursive: true });
-  if (keepOld && dataFolder.list().includes(STATE_FILE)) {
-    copyFileSync(join(dataFolder.path, STATE_FILE), join(dataFolder.path, aside, STATE_FILE));
+  // A server deletes the files of earlier generations, so they must be safe before the state file names the next.
+  for (const [index, { folder, files }] of kept.entries()) {
+    const state = index === 0 && dataFolder.list().includes(STATE_FILE) ? [STATE_FILE] : [];
+    await duplicateInto(folder.path, aside, [...state, ...files.map(({ name }) => name)]);
   }
 
   const zxid = history?.zxid ?? 0n;
@@ -64,7 +65,7 @@ export async function found(site: Site, { history, clusterId, keepOld }: Foundin
   );
 
   for (const { folder, files } of kept) {
-    for (const { name } of files) await publish(join(folder.path, name), join(folder.path, aside, name));
+    for (const { name } of files) await rm(join(folder.path, name));
   }
   return [...new Set(kept.map(({ folder }) => join(folder.path, aside)))];
 }
