@@ -70,7 +70,7 @@ export class Feed implements ChangeFeed {
     const known = zk.lastZxid;
     const options = { signal: this.running.signal, consistency: this.options.consistency };
     return zk.read(pageRequest(zk.chroot, this.path, FROM_NOW, 0), options).then(
-      ({ position }) => position,
+      (page) => this.source.goOnFrom(page),
       (error) => ignore(ConnectionLossError, SessionExpiredError)(error) ?? known,
     );
   }

@@ -1,5 +1,5 @@
 /** Pages of the change feed, from whichever server still has them. */
-import { ChangeType, Extension, ExtensionOp } from "../protocol/extensions.ts";
+import { ChangeType, Extension, ExtensionOp, FROM_NOW, UNKNOWN_EPOCH } from "../protocol/extensions.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
 import type { Address } from "../protocol/membership.ts";
 import { formatAddress } from "../protocol/membership-text.ts";
@@ -7,7 +7,7 @@ import { hex } from "../protocol/zxid.ts";
 import { throwIfAborted } from "./abort.ts";
 import type { Chroot } from "./address.ts";
 import type { Request } from "./call.ts";
-import { BadArgumentsError, errorOf, HistoryLostError } from "./errors.ts";
+import { BadArgumentsError, HistoryLostError } from "./errors.ts";
 import { readName, readValue } from "./requests.ts";
 import { Session } from "./session.ts";
 
@@ -32,6 +32,8 @@ export interface Page {
   /** Beyond `position` if the server lacks what was asked for. */
   readonly oldest: bigint;
   readonly changes: Change[];
+  /** The id of the epoch of `position`, which tells it from the same zxid of another history. */
+  readonly epochId: bigint;
 }
 
 const TYPE_NAMES = new Map(Object.entries(ChangeType).map(([name, type]) => [type as number, name as Change["type"]]));
@@ -45,23 +47,24 @@ function readChange(reader: Reader, chroot: Chroot): Change & { last: boolean } 
   return { type, path, data, version, time, zxid, last: true };
 }
 
-export function pageRequest(chroot: Chroot, path: string, after: bigint, wait: number): Request<Page> {
+export function pageRequest(
+  chroot: Chroot,
+  path: string,
+  after: bigint,
+  wait: number,
+  epochId = UNKNOWN_EPOCH,
+): Request<Page> {
   return {
     op: ExtensionOp.changes,
     extension: Extension.changes,
     unordered: true,
     path,
-    write: (writer) => writer.string(chroot.toServer(path)).long(after).int(wait),
+    write: (writer) => writer.string(chroot.toServer(path)).long(after).int(wait).long(epochId),
     read(reader) {
       const [position, oldest] = [reader.long(), reader.long()];
       const changes = reader.list(() => readChange(reader, chroot));
       for (const [index, change] of changes.entries()) change.last = changes[index + 1]?.zxid !== change.zxid;
-      return { position, oldest, changes };
-    },
-    refused(code) {
-      const error = errorOf(code, path);
-      if (!(error instanceof BadArgumentsError)) throw error;
-      throw new BadArgumentsError({ path }, `this ensemble has not reached zxid ${hex(after)}: is it another one's?`);
+      return { position, oldest, changes, epochId: reader.remaining > 0 ? reader.long() : UNKNOWN_EPOCH };
     },
   };
 }
@@ -69,6 +72,7 @@ export function pageRequest(chroot: Chroot, path: string, after: bigint, wait: n
 /** Where the connected server lacks history, a second session fetches it from another, and the first is left alone. */
 export class FeedSource {
   private detour: { readonly session: Session; readonly until: bigint } | undefined;
+  private latest: Pick<Page, "position" | "epochId"> | undefined;
 
   constructor(
     private readonly session: Session,
@@ -77,7 +81,28 @@ export class FeedSource {
     private readonly signal: AbortSignal,
   ) {}
 
+  /** Remembers which history the page came from, and returns its position. */
+  goOnFrom({ position, epochId }: Page): bigint {
+    this.latest = { position, epochId };
+    return position;
+  }
+
   async read(after: bigint, wait: number): Promise<Page> {
+    try {
+      // The first request does not wait, since only its answer tells which history `after` belongs to.
+      const page = await this.find(after, this.latest ? wait : 0);
+      this.goOnFrom(page);
+      return page;
+    } catch (error) {
+      if (!(error instanceof BadArgumentsError)) throw error;
+      const { position, oldest } = await this.session.retry(this.signal, () => this.ask(this.session, FROM_NOW, 0));
+      const fact =
+        after > position ? `has not reached zxid ${hex(after)}` : `has another history at zxid ${hex(after)}`;
+      throw new HistoryLostError(this.path, oldest, `this ensemble ${fact}: was it wiped, or is it another one?`);
+    }
+  }
+
+  private async find(after: bigint, wait: number): Promise<Page> {
     const { session, signal } = this;
     if (this.detour && after < this.detour.until) {
       const page = await this.ask(this.detour.session, after, 0).catch(() => undefined);
@@ -95,7 +120,12 @@ export class FeedSource {
 
   /** A zxid that the caller brought along may be ahead of this server, until that has caught up. */
   private ask(session: Session, after: bigint, wait: number): Promise<Page> {
-    return session.submit(pageRequest(this.chroot, this.path, after, wait), this.signal, after > session.lastZxid);
+    const epochId = this.latest?.position === after ? this.latest.epochId : UNKNOWN_EPOCH;
+    return session.submit(
+      pageRequest(this.chroot, this.path, after, wait, epochId),
+      this.signal,
+      after > session.lastZxid,
+    );
   }
 
   private async lookElsewhere(after: bigint, oldestHere: bigint): Promise<Page> {
@@ -117,7 +147,7 @@ export class FeedSource {
       else if (page.oldest < oldest) oldest = page.oldest;
     }
     const doubt = unreached.length > 0 ? ` (${unreached.join(", ")} could not be asked)` : "";
-    const message = `the changes after zxid ${hex(after)} are gone; the oldest zxid to resume from is ${hex(oldest)}`;
+    const message = `the changes after zxid ${hex(after)} are gone, or this history never had it; the oldest zxid to resume from is ${hex(oldest)}`;
     throw new HistoryLostError(this.path, oldest, message + doubt);
   }
 

@@ -16,6 +16,8 @@ export const ChangeType = { created: 1, deleted: 2, dataChanged: 3, aclChanged: 
 
 /** In place of a zxid, it asks the feed where it stands. */
 export const FROM_NOW = -1n;
+/** In place of an epoch's id, where one side does not know it. */
+export const UNKNOWN_EPOCH = 0n;
 export const MAX_FEED_WAIT_MS = 60_000;
 
 /** Starts a listing, and marks its last page. */

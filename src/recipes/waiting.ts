@@ -1,4 +1,4 @@
-import { following, orAbort, throwIfAborted } from "../client/abort.ts";
+import { following, onAbort, orAbort, throwIfAborted } from "../client/abort.ts";
 import type { Client, WatchEvent } from "../client/index.ts";
 
 /** A session as one piece of work sees it. */
@@ -51,6 +51,9 @@ export async function waitFor<T>(
       const fired = new Promise<WatchEvent | undefined>((resolve) => {
         watch = resolve;
       });
+      // The next session may find a restored or wiped server, whose older nodes fire no watch.
+      const stopListening = onAbort(zk.sessionSignal, () => watch());
+      onAbort(scope.signal, stopListening);
       const result = await zk.retry(() => look({ watch, signal: scope.signal }, event), { signal: scope.signal });
       if (result !== undefined) return result;
       event = await orAbort(fired, scope.signal);

@@ -76,7 +76,13 @@ export class Replica {
     this.handshakes = new Handshakes(this.services, this.pipeline, hooks.answerWord?.bind(hooks));
     this.pipeline.greet = (connection) => this.handshakes.greet(connection);
     this.applier = new Applier(this.services, this.pipeline, this.handshakes, hooks.audit?.bind(hooks));
-    this.tickExtensions = addExtensions(this.services, this.store, this.pipeline, this.applier);
+    this.tickExtensions = addExtensions(
+      this.services,
+      this.store,
+      this.pipeline,
+      this.applier,
+      () => this.zab.history.epochs,
+    );
   }
 
   /** Whether it has a quorum behind it. A read-only server has not. */

@@ -129,3 +129,20 @@ test("three servers upgrade one at a time under writes, and one goes back on the
   await expectEqualDigests(ensemble);
   expect(servers.flatMap(({ crashes }) => crashes)).toEqual([]);
 });
+
+test.each(["client", "server"])("the change feed works when only the %s is the release's", async (old) => {
+  await using ensemble = await Ensemble.create();
+  const [server] = ensemble.servers;
+  if (old === "server") server.main = release.main;
+  await ensemble.startAll();
+  const library = old === "client" ? await release.load<{ connect: typeof connect }>("client") : { connect };
+  await using zk = await library.connect(server.address);
+  await zk.create("/app");
+  const seen: string[] = [];
+  for await (const { type, path } of zk.changes("/app", { snapshot: true })) {
+    if (seen.push(`${type} ${path}`) === 4) break;
+    if (type === "progress") await zk.create("/app/node");
+    if (type === "created") await server.restart().then(() => zk.delete("/app/node"));
+  }
+  expect(seen).toEqual(["existing /app", "progress /app", "created /app/node", "deleted /app/node"]);
+});

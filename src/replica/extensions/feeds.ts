@@ -1,9 +1,11 @@
 import type { Batch } from "../../protocol/batch.ts";
 import { Code } from "../../protocol/codes.ts";
-import { ExtensionOp, FROM_NOW, MAX_FEED_WAIT_MS } from "../../protocol/extensions.ts";
+import type { EpochStart } from "../../protocol/epochs.ts";
+import { ExtensionOp, FROM_NOW, MAX_FEED_WAIT_MS, UNKNOWN_EPOCH } from "../../protocol/extensions.ts";
 import type { LogCursor } from "../../protocol/journal.ts";
 import { Writer } from "../../protocol/jute.ts";
 import { fromByteString, pathFault } from "../../protocol/paths.ts";
+import { epochOf } from "../../protocol/zxid.ts";
 import type { Store } from "../../storage/store.ts";
 import { ANSWERED_LATER, type Call } from "../call.ts";
 import type { Connection } from "../connection.ts";
@@ -53,6 +55,7 @@ export class Feeds {
   constructor(
     private readonly services: Services,
     store: Store,
+    private readonly epochs: () => readonly EpochStart[],
     private readonly isAnswering: () => boolean,
   ) {
     this.log = new CommittedLog(store, services.database);
@@ -68,10 +71,11 @@ export class Feeds {
     const path = body.string("latin1") ?? "";
     const [after, wait] = [body.long(), body.int()];
     if (pathFault(fromByteString(path)) || after < FROM_NOW || after > database.zxid) return Code.BadArguments;
+    if (body.remaining > 0 && this.isOtherEpoch(after, body.long())) return Code.BadArguments;
     const holdings = this.readers.get(connection) ?? { polls: new Set<Poll>(), bytes: 0 };
     this.readers.set(connection, holdings);
     if (after === FROM_NOW) {
-      call.reply().long(database.zxid).long(this.log.start).int(0);
+      call.reply().long(database.zxid).long(this.log.start).int(0).long(this.epochIdAt(database.zxid));
       return Code.Ok;
     }
     if (holdings.bytes > MAX_HELD_BYTES) return Code.Throttled;
@@ -153,6 +157,12 @@ export class Feeds {
       return;
     }
     const changes = new Writer();
+    const next = batches?.[0];
+    if (next && next.previous < poll.after && poll.after < next.first) {
+      // This history went on without that zxid, as after a restore. The reader has seen changes that are undone.
+      this.answer(poll, poll.after, next.first, 0, changes);
+      return;
+    }
     const count = writeChanges(this.services, poll, batches ?? [], changes);
     const position = batches?.at(-1)?.last ?? poll.after;
     if (count === 0 && position === database.zxid && host.clock.now() < poll.deadline) {
@@ -162,13 +172,29 @@ export class Feeds {
     }
     // The oldest zxid lies beyond the position exactly when the history is gone.
     const oldest = batches && position < this.log.start ? position : this.log.start;
-    this.forget(poll);
+    this.answer(poll, position, oldest, count, changes);
+  }
+
+  private answer(poll: Poll, position: bigint, oldest: bigint, count: number, changes: Writer): void {
+    const { connection } = poll;
     const { outbox } = this.services;
+    this.forget(poll);
     outbox.reply(connection, poll.xid, Code.Ok, (out) =>
-      out.long(position).long(oldest).int(count).raw(changes.written()),
+      out.long(position).long(oldest).int(count).raw(changes.written()).long(this.epochIdAt(position)),
     );
     // Time spent waiting for a change is no latency.
     outbox.countAnswer(connection, poll.xid, ExtensionOp.changes, 0);
+  }
+
+  private epochIdAt(zxid: bigint): bigint {
+    const wanted = epochOf(zxid);
+    return this.epochs().findLast(({ epoch }) => epoch === wanted)?.id ?? UNKNOWN_EPOCH;
+  }
+
+  /** A server that was wiped uses the same zxids again, in epochs with other ids. */
+  private isOtherEpoch(zxid: bigint, theirs: bigint): boolean {
+    const ours = this.epochIdAt(zxid);
+    return ours !== UNKNOWN_EPOCH && theirs !== UNKNOWN_EPOCH && ours !== theirs;
   }
 
   private unpark(poll: Poll): void {
