@@ -1,5 +1,7 @@
 // Runs after tsc. It adds a CommonJS copy of the library for loaders that cannot require ES modules, such as Jest.
 // Node, Bun, Deno and bundlers get the ES modules for `require` too, so a program there has one copy.
+// In package.json, "module-sync" stands under "node-addons", which Node sets and Jest does not: Jest on Node 26 knows
+// "module-sync", but reports a cycle when one test both imports and requires a module.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { build } from "esbuild";
@@ -70,6 +72,12 @@ await Promise.all([
   }),
 ]);
 writeFileSync(join(OUT, "package.json"), '{ "type": "commonjs" }\n');
+
+// A project that targets ES5, which is tsc 5's default, cannot read this mark of a class with # fields.
+for (const file of modules.map((module) => join(OUT, relative("dist", module)).replace(/js$/, "d.ts"))) {
+  const declarations = readFileSync(file, "utf8");
+  if (declarations.includes("#private;")) writeFileSync(file, declarations.replace(/^ *#private;\r?\n/gm, ""));
+}
 
 // Both forms share the declarations that tsc put there, or a Client from one would not fit a recipe from the other.
 for (const { import: esm, require: cjs } of Object.values(entries).filter((entry) => entry.import)) {

@@ -18,10 +18,6 @@ export type NodeDetail = Buffer | ACL[] | number | null | undefined;
 /** An optional argument of type `Optional`, and then the callback. */
 export type Ending<Optional, Results extends unknown[]> =
   [callback: Callback<Results>] | [optional: Optional | null | undefined, callback: Callback<Results>];
-export type CreateEnding =
-  | Ending<NodeDetail, [path: string]>
-  | [NodeDetail, ...Ending<NodeDetail, [path: string]>]
-  | [NodeDetail, NodeDetail, ...Ending<NodeDetail, [path: string]>];
 
 /** Only the shape of a path throws. A character that ZooKeeper bans is the callback's business. */
 export function checkPath(path: string): void {

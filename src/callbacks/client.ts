@@ -10,12 +10,12 @@ import { readAcl } from "../protocol/records.ts";
 import {
   aclOf,
   type Callback,
-  type CreateEnding,
   checkCallback,
   checkPath,
   creating,
   type Ending,
   givingStat,
+  type NodeDetail,
   removing,
   settingData,
   split,
@@ -28,6 +28,8 @@ import { ACL, Event, Id, readStat, type Stat } from "./records.ts";
 import { Transaction } from "./transaction.ts";
 
 export type { Option };
+
+type Created = Callback<[path: string]>;
 
 const EVENT_NAMES = {
   created: "NODE_CREATED",
@@ -84,13 +86,21 @@ export class Client extends Connection {
     children: new WeakMap<Watcher, WatchListener>(),
   };
 
-  create(path: string, ...rest: CreateEnding): void {
+  create(path: string, callback: Created): void;
+  create(path: string, data: NodeDetail, callback: Created): void;
+  create(path: string, data: NodeDetail, acls: NodeDetail, callback: Created): void;
+  create(path: string, data: NodeDetail, acls: NodeDetail, mode: NodeDetail, callback: Created): void;
+  create(path: string, ...rest: unknown[]): void {
     const [requestFor, callback] = this.splitCreate(path, rest);
     answer(this.send(requestFor(path)), callback, one);
   }
 
   /** Each missing node on the way gets the same value, ACL and mode. */
-  mkdirp(path: string, ...rest: CreateEnding): void {
+  mkdirp(path: string, callback: Created): void;
+  mkdirp(path: string, data: NodeDetail, callback: Created): void;
+  mkdirp(path: string, data: NodeDetail, acls: NodeDetail, callback: Created): void;
+  mkdirp(path: string, data: NodeDetail, acls: NodeDetail, mode: NodeDetail, callback: Created): void;
+  mkdirp(path: string, ...rest: unknown[]): void {
     const [requestFor, callback] = this.splitCreate(path, rest);
     const makeAll = async (): Promise<string> => {
       let made = "";
@@ -103,6 +113,8 @@ export class Client extends Connection {
     answer(makeAll(), callback, one);
   }
 
+  remove(path: string, callback: Callback): void;
+  remove(path: string, version: number | null | undefined, callback: Callback): void;
   remove(path: string, ...rest: Ending<number, []>): void {
     const [version, callback] = split(path, rest);
     const request = removing(this.chroot, path, version);
@@ -110,6 +122,8 @@ export class Client extends Connection {
   }
 
   /** The version applies to every node. */
+  removeRecursive(path: string, callback: Callback): void;
+  removeRecursive(path: string, version: number | null | undefined, callback: Callback): void;
   removeRecursive(path: string, ...rest: Ending<number, []>): void {
     const [given, callback] = split(path, rest);
     const version = versionOf(given);
@@ -121,6 +135,13 @@ export class Client extends Connection {
     answer(removeAll(), callback, none);
   }
 
+  setData(path: string, data: Buffer | null, callback: Callback<[stat: Stat]>): void;
+  setData(
+    path: string,
+    data: Buffer | null,
+    version: number | null | undefined,
+    callback: Callback<[stat: Stat]>,
+  ): void;
   setData(path: string, data: Buffer | null, ...rest: Ending<number, [stat: Stat]>): void {
     const [version, callback] = split(path, rest);
     const request = settingData(this.chroot, path, data, version);
@@ -128,18 +149,28 @@ export class Client extends Connection {
   }
 
   /** The data is `undefined` for a node that was made without any. */
+  getData(path: string, callback: Callback<[data: Buffer, stat: Stat]>): void;
+  getData(path: string, watcher: Watcher | null | undefined, callback: Callback<[data: Buffer, stat: Stat]>): void;
   getData(path: string, ...rest: Ending<Watcher, [data: Buffer, stat: Stat]>): void {
     const [watcher, callback] = split(path, rest);
     answer(this.read(requests.unwatched(Op.getData, this.chroot, path, readNode), "data", watcher), callback, all);
   }
 
   /** The Stat is `null` if there is no such node. */
+  exists(path: string, callback: Callback<[stat: Stat]>): void;
+  exists(path: string, watcher: Watcher | null | undefined, callback: Callback<[stat: Stat]>): void;
   exists(path: string, ...rest: Ending<Watcher, [stat: Stat]>): void {
     const [watcher, callback] = split(path, rest);
     const request = givingStat(requests.exists(this.chroot, path));
     answer(this.read(request, "data", watcher), callback, one);
   }
 
+  getChildren(path: string, callback: Callback<[children: string[], stat: Stat]>): void;
+  getChildren(
+    path: string,
+    watcher: Watcher | null | undefined,
+    callback: Callback<[children: string[], stat: Stat]>,
+  ): void;
   getChildren(path: string, ...rest: Ending<Watcher, [children: string[], stat: Stat]>): void {
     const [watcher, callback] = split(path, rest);
     answer(this.children(path, watcher), callback, all);
@@ -160,6 +191,8 @@ export class Client extends Connection {
     answer(this.send(request), callback, all);
   }
 
+  setACL(path: string, acls: ACL[], callback: Callback<[stat: Stat]>): void;
+  setACL(path: string, acls: ACL[], version: number | null | undefined, callback: Callback<[stat: Stat]>): void;
   setACL(path: string, acls: ACL[], ...rest: Ending<number, [stat: Stat]>): void {
     const [version, callback] = split(path, rest);
     const request = givingStat(requests.setACL(this.chroot, path, aclOf(acls), versionOf(version)));
@@ -171,10 +204,10 @@ export class Client extends Connection {
     return new Transaction(this.chroot, (request, callback) => answer(this.session.submit(request), callback, one));
   }
 
-  private splitCreate(path: string, rest: unknown[]): [(path: string) => Request<string>, Callback<[string]>] {
+  private splitCreate(path: string, rest: unknown[]): [(path: string) => Request<string>, Created] {
     checkPath(path);
     const callback = checkCallback(rest.findLast((argument) => typeof argument === "function"));
-    return [creating(this.chroot, rest), callback as Callback<[string]>];
+    return [creating(this.chroot, rest), callback as Created];
   }
 
   private children(path: string, watcher?: Watcher): Promise<[string[], Stat]> {

@@ -39,7 +39,7 @@ export interface CreateOptions extends requests.NodeKind, CallOptions {
  * Opens a session with Zabra or Apache ZooKeeper.
  *
  *     await using zk = await connect("zk1:2181,zk2:2181,zk3:2181/myapp");
- *     await zk.create("/count", "0");
+ *     await zk.ensurePath("/count");
  */
 export async function connect(connectString: string, options: ConnectOptions = {}): Promise<Client> {
   const { servers, chroot } = parseConnectString(connectString);

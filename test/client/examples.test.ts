@@ -1,5 +1,7 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
+import { transform } from "esbuild";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Ensemble } from "../support/ensemble.ts";
 
@@ -20,4 +22,13 @@ test.each(Object.entries(OUTPUTS))("examples/%s runs, and exits by itself", asyn
   const { stdout, stderr } = await promisify(execFile)(process.execPath, [`examples/${name}`, ensemble.hosts]);
   expect(stdout).toMatch(output);
   expect(stderr).toBe("");
+});
+
+test("the README's example can be run twice", async () => {
+  const [, source] = /```ts\n(.*?)```/s.exec(readFileSync("README.md", "utf8")) ?? [];
+  const { code } = await transform(source.replace("127.0.0.1:2181", ensemble.hosts), { target: "node20" });
+  for (const run of [1, 2]) {
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", code]);
+    expect([stdout.split("\n")[0], stderr]).toEqual([`This is run number ${run}`, ""]);
+  }
 });

@@ -1,0 +1,3 @@
+import { tour } from "./tour.js";
+
+tour().then(() => console.log("done"));
