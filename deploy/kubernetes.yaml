@@ -40,8 +40,11 @@ metadata:
 spec:
   serviceName: zabra-peers
   replicas: 3
-  # The first pod cannot become ready alone. Updates still go one pod at a time.
+  # The first pod cannot become ready alone.
   podManagementPolicy: Parallel
+  # With Parallel, a rolling update deletes a healthy pod while another is down, which costs the quorum. So a change
+  # restarts nothing by itself: evict the pods in turn, as docs/deployment.md shows, and the budget above keeps two up.
+  updateStrategy: { type: OnDelete, rollingUpdate: null }
   minReadySeconds: 5
   selector:
     matchLabels: { app.kubernetes.io/name: zabra }
