@@ -51,4 +51,20 @@ elif [ -n "${ZOO_MY_ID:-}" ] && [ "$(tr -d '[:space:]' <"$data_dir/myid")" != "$
   echo "ZOO_MY_ID is ignored, because $data_dir/myid holds another id. Is this the right volume?" >&2
 fi
 
-exec zabra server "$@" "$config"
+# As zkEnv.sh does. Such scripts count on a plain shell, in which an unset variable or a failed command is no error.
+source_scripts() {
+  local script ZOOCFGDIR=$conf_dir
+  for script in "$ZOOCFGDIR/zookeeper-env.sh" "$ZOOCFGDIR/java.env"; do
+    [ -e "$script" ] || continue
+    # A script that cannot be read to its end might have required a login.
+    bash -n "$script" || exit 1
+    # shellcheck disable=SC1090
+    . "$script"
+  done
+}
+set -- "$@" "$config"
+set +eu +o pipefail +o noglob
+[ "${ZABRA_SOURCE_SCRIPTS:-true}" = false ] || source_scripts
+export JVMFLAGS SERVER_JVMFLAGS
+
+exec zabra server "$@"

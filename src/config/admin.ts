@@ -1,12 +1,12 @@
 import type { Address } from "../protocol/membership.ts";
-import { flag, host, list, port, positive, size, text } from "./kinds.ts";
+import { flag, host, port, positive, size, text } from "./kinds.ts";
 import type { Settings } from "./settings.ts";
 import { requireStores, type TlsConfig } from "./tls.ts";
 
 const WORDS = "conf cons crst dirs dump envi gtmk hash isro mntr ruok srst srvr stat stmk wchc wchp wchs".split(" ");
 
 const KEYS = {
-  "4lw.commands.whitelist": list([]),
+  "4lw.commands.whitelist": text(""),
   "admin.enableServer": flag(true),
   "admin.serverAddress": host("0.0.0.0"),
   "admin.serverPort": port(8080),
@@ -51,9 +51,13 @@ export function readAdmin(settings: Settings, readOnlyMode: boolean, quorumTls: 
       settings.warn("admin.needClientAuth", "does not cover plain HTTP, which is open without admin.forceHttps=true");
     }
   }
-  const listed = keys["4lw.commands.whitelist"].map((word) => word.toLowerCase());
+  // As in ZooKeeper, only commas part the words, and letter case counts. To forgive more would allow more.
+  const listed = keys["4lw.commands.whitelist"].split(",").flatMap((word) => word.trim() || []);
   for (const word of listed.filter((item) => item !== "*" && !WORDS.includes(item))) {
-    settings.warn("4lw.commands.whitelist", `lists "${word}", which is not a four-letter word`);
+    settings.warn(
+      "4lw.commands.whitelist",
+      `lists "${word}", which allows nothing. Write words in lower case, with commas between and no comment.`,
+    );
   }
   // Clients look for a writable server with `isro`, so read-only mode cannot do without it.
   const always = readOnlyMode ? ["srvr", "isro"] : ["srvr"];

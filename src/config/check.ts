@@ -47,7 +47,7 @@ const idsOf = (members: readonly Member[]) => members.map(({ id }) => id).join("
 const hostsOf = (members: readonly Member[]) => members.flatMap(({ addresses }) => addresses.map(({ host }) => host));
 
 export function checkAlone({ name, config, idKnown }: CheckedFile): Finding[] {
-  const findings = config.warnings.map(warning);
+  const findings = config.warnings.map((message) => (config.lostOptions.includes(message) ? error : warning)(message));
   const { membership, serverId } = config.replica;
   const voters = votersOf(membership).length;
   if (voters % 2 === 0 && membership.groups.size === 0) {

@@ -3,11 +3,13 @@ import type { Address } from "../protocol/membership.ts";
 import { type AdminConfig, readAdmin } from "./admin.ts";
 import { readEnsemble } from "./ensemble.ts";
 import { ConfigError, defineEntry, type Entry, environmentEntries, fileEntries } from "./entries.ts";
-import { flag, integer, only, path, positive } from "./kinds.ts";
+import { judgeJavaOptions } from "./java-options.ts";
+import { flag, integer, javaFlag, only, path, positive } from "./kinds.ts";
 import { judgeOtherKeys } from "./other-keys.ts";
 import { readReplicaSettings } from "./replica.ts";
 import { readSecurity, type SecurityConfig } from "./security.ts";
 import { Settings } from "./settings.ts";
+import { warnOfSwitches, withoutNearMisses } from "./switches.ts";
 
 export interface ConfigSources {
   /** zoo.cfg. */
@@ -16,7 +18,7 @@ export interface ConfigSources {
   readonly defines?: readonly string[];
   /** What messages call the defines. */
   readonly definesOrigin?: string;
-  /** Searched for `JVMFLAGS` and `SERVER_JVMFLAGS`. */
+  /** Searched for `JVMFLAGS` and `SERVER_JVMFLAGS`, and for options that are not in effect. */
   readonly env?: NodeJS.ProcessEnv;
   /** Stands in for `myid`, to read a file away from its server. */
   readonly serverId?: number;
@@ -30,6 +32,8 @@ export interface Config {
   readonly security: SecurityConfig;
   readonly admin: AdminConfig;
   readonly audit: boolean;
+  /** Without it, audit lines go to the log. */
+  readonly auditFile?: string;
 
   readonly dataDir: string;
   readonly dataLogDir: string;
@@ -45,9 +49,13 @@ export interface Config {
   readonly client?: Address;
   readonly listenBacklog: number;
   readonly quorumListenOnAllIPs: boolean;
+  /** No port is opened on IPv6. */
+  readonly ipv4Only: boolean;
   readonly connectTimeout: number;
 
   readonly warnings: readonly string[];
+  /** Those of the warnings that tell of a setting which ZooKeeper would have had, and this server lacks. */
+  readonly lostOptions: readonly string[];
 }
 
 const KEYS = {
@@ -61,6 +69,8 @@ const KEYS = {
   quorumListenOnAllIPs: flag(false),
   cnxTimeout: positive(5000),
   "audit.enable": flag(false),
+  "zabra.audit.file": path(),
+  "java.net.preferIPv4Stack": javaFlag,
 };
 
 /** Without a file, a server is for trying things out: it is easy to inspect, and only this machine can reach it. */
@@ -80,20 +90,25 @@ const LARGEST_BACKLOG = 65_535;
 /** Throws `ConfigError`. It reads files, but changes none and looks up no name. */
 export function loadConfig(sources: ConfigSources): Config {
   const defaults = sources.file === undefined ? WITHOUT_FILE.map((line) => defineEntry(line, "The default")) : [];
-  const settings = new Settings(entriesOf(sources), defaults);
+  const { kept, warnings } = withoutNearMisses(entriesOf(sources));
+  const settings = new Settings(kept, defaults);
+  settings.warnings.push(...warnings);
   const source = sources.file ?? "The configuration";
 
   const keys = settings.read(KEYS);
   const { dataDir } = keys;
   if (dataDir === undefined) throw new ConfigError(`${source} sets no dataDir, the folder for this server's data`);
   const dataLogDir = keys.dataLogDir ?? dataDir;
-  if (keys.forceSync) settings.warn("forceSync", "is off: a power cut can lose acknowledged writes");
+  if (keys["zabra.audit.file"] && !keys["audit.enable"])
+    settings.warn("zabra.audit.file", "has no effect without audit.enable=true");
 
   const ensemble = readEnsemble(settings, source, dataDir, sources.serverId);
   const replica = readReplicaSettings(settings, ensemble);
   const security = readSecurity(settings, ensemble.standalone);
   const admin = readAdmin(settings, replica.readOnlyMode, security.quorumTls);
   judgeOtherKeys(settings);
+  warnOfSwitches(settings);
+  const lostOptions = judgeJavaOptions(settings, sources.file, sources.env ?? {});
   if (!ensemble.client && !security.secureClient) {
     const problem = `${source} sets no clientPort, so no client can reach this server`;
     if (ensemble.standalone) throw new ConfigError(problem);
@@ -108,6 +123,7 @@ export function loadConfig(sources: ConfigSources): Config {
     security,
     admin,
     audit: keys["audit.enable"],
+    auditFile: keys["zabra.audit.file"],
     dataDir,
     dataLogDir,
     dataFolder: join(dataDir, "zabra"),
@@ -118,8 +134,10 @@ export function loadConfig(sources: ConfigSources): Config {
     client: ensemble.client,
     listenBacklog: keys.clientPortListenBacklog > 0 ? keys.clientPortListenBacklog : LARGEST_BACKLOG,
     quorumListenOnAllIPs: keys.quorumListenOnAllIPs,
+    ipv4Only: keys["java.net.preferIPv4Stack"],
     connectTimeout: keys.cnxTimeout,
     warnings: settings.warnings,
+    lostOptions,
   };
 }
 
@@ -127,8 +145,14 @@ export function loadConfig(sources: ConfigSources): Config {
 function entriesOf({ file, defines = [], definesOrigin, env = {} }: ConfigSources): Entry[] {
   const options = [...environmentEntries(env), ...defines.map((define) => defineEntry(define, definesOrigin))];
   const prefix = /^zookeeper\./i;
+  const withoutPrefix = (entry: Entry): Entry => ({
+    ...entry,
+    key: entry.key.replace(prefix, ""),
+    prefixed: true,
+    tidied: entry.tidied || !entry.key.startsWith("zookeeper."),
+  });
   return [
-    ...options.filter(({ key }) => prefix.test(key)).map((entry) => ({ ...entry, key: entry.key.replace(prefix, "") })),
+    ...options.filter(({ key }) => prefix.test(key)).map(withoutPrefix),
     ...(file === undefined ? [] : fileEntries(file)),
     ...options.filter(({ key }) => !prefix.test(key)),
   ];

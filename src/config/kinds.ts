@@ -56,6 +56,13 @@ export function oneOf<const T extends string>(...choices: T[]) {
 const trueOrFalse = oneOf("true", "false")();
 export const flag = kind((entry) => trueOrFalse(entry, () => {}) === "true");
 
+/** One of Java's own properties. Set-ups pass these with any value or none, so no value is refused. */
+export const javaFlag: Kind<boolean> = (entry, warn) => {
+  const value = entry ? uncommented(entry).toLowerCase() : "false";
+  if (value !== "true" && value !== "false") warn("is neither true nor false, and is taken as false, as in Java");
+  return value === "true";
+};
+
 /** A switch that gives up safety. As in ZooKeeper only `word` itself throws it, so a near miss stays safe. */
 export function only(word: "yes" | "no"): Kind<boolean> {
   return (entry, warn) => {

@@ -26,6 +26,11 @@ export class Settings {
     return this.entries.has(key.toLowerCase());
   }
 
+  /** Looking at it does not make the key known. */
+  entry(key: string): Entry | undefined {
+    return this.entries.get(key.toLowerCase());
+  }
+
   read<Table extends Record<string, Kind<unknown>>>(table: Table): Values<Table> {
     const values = Object.entries(table).map(([key, kind]) => [key, this.get(key, kind)]);
     return Object.fromEntries(values) as Values<Table>;

@@ -61,7 +61,14 @@ export class HttpPorts {
         this.warn(`Refused ${from} on the port for ${purpose}: ${(error as Error).message}`);
       }
     };
-    const listener = new Listener({ address, purpose, backlog: BACKLOG, log, accept });
+    const listener = new Listener({
+      address,
+      purpose,
+      backlog: BACKLOG,
+      ipv4Only: monitor.config.ipv4Only,
+      log,
+      accept,
+    });
     this.closers.push(
       () => listener.close(),
       () => endpoint?.close(),

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, isIP, type Server, type Socket } from "node:net";
+import { type AddressInfo, createServer, isIP, type Server, type Socket } from "node:net";
 import type { Log } from "../protocol/host.ts";
 import type { Address } from "../protocol/membership.ts";
 import { formatAddress, isWildcard } from "../protocol/membership-text.ts";
@@ -15,6 +15,7 @@ export interface ListenerOptions {
   /** For messages: "clients", say. */
   readonly purpose: string;
   readonly backlog: number;
+  readonly ipv4Only?: boolean;
   readonly log: Log;
   readonly accept: (socket: Socket) => void;
 }
@@ -37,7 +38,7 @@ export class Listener {
       await this.bind();
     } catch (cause) {
       const { code, syscall } = cause as NodeJS.ErrnoException;
-      const mayPass = syscall !== "listen" || (code === "EADDRNOTAVAIL" && !isIP(this.options.address.host));
+      const mayPass = !isIP(this.options.address.host) && (syscall !== "listen" || code === "EADDRNOTAVAIL");
       if (mustSucceed && !mayPass) throw new Error(this.describe(cause), { cause });
       const problem = this.describe(cause);
       if (problem !== this.lastProblem && !this.bound && !this.closed) this.options.log.warn(`${problem}. Retrying.`);
@@ -56,8 +57,7 @@ export class Listener {
 
   private async bind(): Promise<void> {
     const { address, backlog, accept, log, purpose } = this.options;
-    // With no host Node takes IPv4 and IPv6, as Java does for 0.0.0.0.
-    const ips = isWildcard(address.host) ? [undefined] : await resolve(address.host);
+    const ips = await this.candidates();
     if (this.closed || ips.some((ip) => this.bound && ip === this.bound.ip)) return;
 
     const server = createServer({ allowHalfOpen: true, noDelay: true }, accept);
@@ -67,8 +67,19 @@ export class Listener {
     server.on("error", (error) => warn(`Cannot accept ${purpose}: ${error.message}`));
     this.bound?.server.close();
     this.bound = { server, ip };
-    this.port = (server.address() as { port: number }).port;
-    log.info(`Listening for ${purpose} on ${formatAddress({ host: ip ?? address.host, port: this.port })}`);
+    const { port, family } = server.address() as AddressInfo;
+    this.port = port;
+    const families = ip === undefined && family === "IPv6" ? " (IPv4 and IPv6)" : "";
+    log.info(`Listening for ${purpose} on ${formatAddress({ host: ip ?? address.host, port })}${families}`);
+  }
+
+  /** With no host Node takes IPv4 and IPv6, as Java does for 0.0.0.0. */
+  private async candidates(): Promise<(string | undefined)[]> {
+    const { address, ipv4Only } = this.options;
+    if (isWildcard(address.host)) return [ipv4Only ? "0.0.0.0" : undefined];
+    const ips = (await resolve(address.host)).filter((ip) => !ipv4Only || isIP(ip) === 4);
+    if (ips.length === 0) throw new Error("it has no IPv4 address, and java.net.preferIPv4Stack is on");
+    return ips;
   }
 
   private describe(error: unknown): string {

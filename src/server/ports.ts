@@ -58,7 +58,14 @@ export class Ports {
     const opening = [...wanted].map(([key, { kind, address }]) => {
       if (this.listeners.has(key)) return undefined;
       const accept = (socket: Socket) => this.accept(kind, socket);
-      const listener = new Listener({ address, purpose: PURPOSES[kind], backlog: config.listenBacklog, log, accept });
+      const listener = new Listener({
+        address,
+        purpose: PURPOSES[kind],
+        backlog: config.listenBacklog,
+        ipv4Only: config.ipv4Only,
+        log,
+        accept,
+      });
       this.listeners.set(key, { kind, address, listener });
       // Several addresses are there so that one network may be down.
       const hasSpare = (kind === "quorum" || kind === "election") && self.addresses.length > 1;

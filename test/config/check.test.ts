@@ -64,3 +64,11 @@ test("a missing myid is an error on the server, and a warning elsewhere", async 
     "error: myid is missing",
   );
 });
+
+test("a setting that only java.env has is an error", async () => {
+  const files = { "java.env": 'SERVER_JVMFLAGS="-Dzookeeper.sessionRequireClientSASLAuth=true"' };
+  expect(await check([FILE], { files })).toContain(
+    "error: java.env: -Dzookeeper.sessionRequireClientSASLAuth is not in",
+  );
+  expect(process.exitCode).toBe(1);
+});

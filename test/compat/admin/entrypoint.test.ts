@@ -1,4 +1,4 @@
-import { chmodSync, cpSync, readFileSync, statSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { freePort, HOST } from "../../support/ports.ts";
@@ -64,4 +64,19 @@ test("a server starts on what the script writes", async () => {
   await until(async () => (await askWord(port, "srvr")).includes("Mode: standalone"));
   expect(server.output).not.toContain("WARN");
   expect(statSync(join(root, "datalog/zabra")).isDirectory()).toBe(true);
+});
+
+test("the entry script sources the scripts beside zoo.cfg, in ZooKeeper's order", async () => {
+  const { root, run } = container('echo "$SERVER_JVMFLAGS|$JVMFLAGS|$*"');
+  const output = async (variables = {}) => {
+    const script = run(variables);
+    return [await script.finish(), script.output];
+  };
+  await output();
+  writeFileSync(join(root, "conf/zookeeper-env.sh"), 'SERVER_JVMFLAGS="$UNSET-Da=1"\nconfig=other\nfalse\n');
+  writeFileSync(join(root, "conf/java.env"), 'SERVER_JVMFLAGS+=" -Db=2"\nJVMFLAGS="-Dc=$ZOOCFGDIR"\n');
+  expect(await output()).toEqual([0, `-Da=1 -Db=2|-Dc=${root}/conf|server ${root}/conf/zoo.cfg\n`]);
+  expect(await output({ ZABRA_SOURCE_SCRIPTS: "false" })).toEqual([0, `||server ${root}/conf/zoo.cfg\n`]);
+  writeFileSync(join(root, "conf/java.env"), 'JVMFLAGS="-Dc=3\n');
+  expect(await output()).toEqual([1, expect.stringContaining("java.env")]);
 });
