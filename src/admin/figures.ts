@@ -28,6 +28,8 @@ export function figuresOf(monitor: Monitor): (Reading | Timing)[] {
     ...readings("gauge", { ...serviceGauges(monitor), ...ensembleGauges(monitor), ...machineGauges(monitor) }),
     ...readings("counter", {
       connection_rejected: services.connections.refused,
+      zabra_dropped_log_lines_total: monitor.dropped.lines,
+      zabra_dropped_audit_lines_total: monitor.dropped.audit,
       process_cpu_seconds_total: (user + system) / 1e6,
     }),
     { type: "summary", name: "fsynctime", count: fsyncs.count, sum: fsyncs.totalMs, max: fsyncs.maxMs },

@@ -25,6 +25,8 @@ export class Monitor {
     readonly fileLimit: number,
     /** The port that is bound for plain clients, if any. */
     readonly clientPort: () => number | undefined,
+    /** Log lines that could not be written. */
+    readonly dropped: { readonly lines: number; readonly audit: number } = { lines: 0, audit: 0 },
   ) {
     observeCommits(replica, (bytes, latency) => {
       this.proposalSizes.add(bytes);

@@ -11,6 +11,9 @@ import { registerDataCommands } from "./data-commands.ts";
 import { registerDev } from "./dev.ts";
 import { registerServer } from "./server.ts";
 
+// Node would open its debugger, through which any user of this machine could run code as this one.
+process.on("SIGUSR1", () => {});
+
 const program = new Command("zabra")
   .description("Apache ZooKeeper's coordination service, built anew in TypeScript")
   .version(VERSION);

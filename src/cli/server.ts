@@ -1,6 +1,8 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
-import type { LogOptions } from "../server/log.ts";
+import { createLog, formatLine, type LogOptions } from "../server/log.ts";
+import { describeLoss, LogOutput } from "../server/log-output.ts";
+import type { NodeServer } from "../server/server.ts";
 import { startLocalConsole } from "./console.ts";
 import { defineOption } from "./define-option.ts";
 
@@ -10,7 +12,9 @@ interface ServerFlags {
   readonly logLevel: LogOptions["level"];
 }
 
-const MAX_UNREAD_LOG = 4 * 2 ** 20;
+/** With the ten seconds of the stop itself, the limit stays within the thirty that Kubernetes and our unit allow. */
+const DRAIN_LIMIT_MS = 15_000;
+const DRAIN_PATIENCE_MS = 5000;
 
 const EXAMPLES = `
 Examples:
@@ -46,27 +50,45 @@ function keepYoungGenerationSmall(): void {
 
 async function serve(file: string | undefined, flags: ServerFlags): Promise<never> {
   keepYoungGenerationSmall();
-  const [{ loadConfig }, { createLog }, { NodeServer }] = await Promise.all([
-    import("../config/config.ts"),
-    import("../server/log.ts"),
-    import("../server/server.ts"),
-  ]);
-  // A log that nobody reads any more is no reason to stop serving, or to fill the memory.
-  process.stdout.removeAllListeners("error").on("error", () => {});
-  const write = (line: string) => process.stdout.writableLength < MAX_UNREAD_LOG && process.stdout.write(`${line}\n`);
-  const log = createLog({ level: flags.logLevel, format: flags.logFormat, write });
-  const writeError = (line: string) => process.stderr.write(`${line}\n`);
+  const { logLevel: level, logFormat: format } = flags;
+  const dropped = { lines: 0, audit: 0 };
+  for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
+  const output = new LogOutput(process.stdout, dropped, (gap) => formatLine(format, "error", describeLoss(gap)));
+  const write = (line: string, isAudit = false) => output.write(line, isAudit);
+  const log = createLog({ level, format, write, dropped });
+  const fatal = createLog({ level: "error", format, write: (line) => process.stderr.write(`${line}\n`) });
+  const exit = async (status: number): Promise<never> => {
+    await output.drain(DRAIN_PATIENCE_MS, DRAIN_LIMIT_MS);
+    if (dropped.lines > 0) fatal.error(`In all, ${describeLoss(dropped)}`);
+    // Where standard error is stuck too, only the status can tell of the loss.
+    process.exit(dropped.audit > 0 && process.stderr.writableLength > 0 ? 1 : status);
+  };
+
+  let server: NodeServer | undefined;
+  for (const signal of ["SIGTERM", "SIGINT"]) {
+    process.on(signal, () => {
+      log.info(`Stopping on ${signal}`);
+      if (!server) return void exit(0);
+      // A takeover can take minutes. Like everything before the first client, it is safe to cut short.
+      if (!server.replica) setTimeout(() => exit(0), 1000);
+      void server.stop();
+    });
+  }
+  // An operator who sends a signal gets an answer, whatever the level of the log.
+  const answer = createLog({ level: "info", format, write }).info;
+  for (const signal of ["SIGHUP", "SIGUSR1", "SIGUSR2"]) {
+    process.on(signal, () => answer(`Ignoring ${signal}. SIGTERM stops the server, and SIGQUIT reports its state.`));
+  }
+  process.on("SIGQUIT", async () => {
+    for (const line of await reportOn(server)) answer(`State: ${line}`);
+  });
 
   try {
-    const server = new NodeServer(loadConfig({ file, defines: flags.D, env: process.env }), log);
-    for (const signal of ["SIGTERM", "SIGINT"]) {
-      process.on(signal, () => {
-        log.info(`Stopping on ${signal}`);
-        // A takeover can take minutes. Like everything before the first client, it is safe to cut short.
-        if (!server.replica) setTimeout(() => process.exit(0), 1000);
-        void server.stop();
-      });
-    }
+    const [{ loadConfig }, { NodeServer }] = await Promise.all([
+      import("../config/config.ts"),
+      import("../server/server.ts"),
+    ]);
+    server = new NodeServer(loadConfig({ file, defines: flags.D, env: process.env }), log);
     await server.start();
     if (file === undefined && server.replica) {
       const consoleLine = await startLocalConsole(server.connectString).then(
@@ -79,16 +101,24 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     const cause = await server.stopped;
     if (cause) throw cause;
     log.info("Stopped");
-    process.exit(0);
+    return exit(0);
   } catch (error) {
     const { message, stack = "", name } = error as Error;
-    const fatal = createLog({ level: "error", format: flags.logFormat, write: writeError });
     fatal.error(message);
     // A bug is no use without its place; a full disk or a wrong setting needs none.
     if (/^(Assertion|Type|Range|Reference)Error/.test(name) || flags.logLevel === "debug") {
       for (const frame of stack.split("\n").filter((line) => /^\s+at /.test(line))) fatal.error(frame);
     }
-    process.exit(1);
+    return exit(1);
+  }
+}
+
+async function reportOn(server: NodeServer | undefined): Promise<string[]> {
+  if (!server?.monitor) return ["it is starting, and has not begun to load its data"];
+  try {
+    return (await import("../admin/report.ts")).stateReport(server.monitor);
+  } catch (error) {
+    return [`no report could be made: ${(error as Error).message}`];
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Log } from "../protocol/host.ts";
 import { printable } from "../protocol/printable.ts";
+import type { LineCount } from "./log-output.ts";
 
 const LEVELS = ["debug", "info", "warn", "error"] as const;
 
@@ -7,25 +8,36 @@ export interface LogOptions {
   readonly level: keyof Log;
   readonly format: "text" | "json";
   /** Gets one line at a time, without its end. */
-  readonly write: (line: string) => void;
+  readonly write: (line: string, isAudit: boolean) => void;
+  /** Where `write` counts the lines that it drops. */
+  readonly dropped?: LineCount;
 }
 
 export interface ServerLog extends Log {
   /** No level silences it. */
   audit(message: string): void;
+  readonly format: LogOptions["format"];
+  readonly dropped: LineCount;
 }
 
-export function createLog({ level: lowest, format, write }: LogOptions): ServerLog {
-  const at = (level: keyof ServerLog) => (message: string) => {
+type Level = keyof Log | "audit";
+
+export function formatLine(format: LogOptions["format"], level: Level, message: string): string {
+  const time = new Date().toISOString();
+  return printable(
+    format === "json"
+      ? JSON.stringify({ time, level, message })
+      : `${time} ${level.toUpperCase().padEnd(5)} ${message}`,
+  );
+}
+
+export function createLog({ level: lowest, format, write, dropped = { lines: 0, audit: 0 } }: LogOptions): ServerLog {
+  const at = (level: Level) => (message: string) => {
     if (level !== "audit" && LEVELS.indexOf(level) < LEVELS.indexOf(lowest)) return;
-    const time = new Date().toISOString();
-    const line =
-      format === "json"
-        ? JSON.stringify({ time, level, message })
-        : `${time} ${level.toUpperCase().padEnd(5)} ${message}`;
-    write(printable(line));
+    write(formatLine(format, level, message), level === "audit");
   };
-  return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), audit: at("audit") };
+  const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), audit: at("audit") };
+  return { ...levels, format, dropped };
 }
 
 /** For warnings that strangers can cause at will: at most one in ten seconds, with a count of those left out. */

@@ -14,6 +14,7 @@ import { recordMembership } from "./dynamic-file.ts";
 import { hasZooKeeperFolders, lockAndMakeFolders } from "./folders.ts";
 import { Guard } from "./guard.ts";
 import type { Interceptor } from "./interceptor.ts";
+import type { ServerLog } from "./log.ts";
 import { Ports } from "./ports.ts";
 import { openSecurity, type SecurityOptions } from "./security/index.ts";
 import { Sockets } from "./sockets.ts";
@@ -28,6 +29,8 @@ export class NodeServer {
   readonly stopped: Promise<Error | undefined>;
   /** Set from the end of recovery until the server stops. */
   replica?: Replica;
+  /** Set from the start of recovery. */
+  monitor?: Monitor;
 
   private readonly guard = new Guard((cause) => this.end(cause));
   private readonly cleanUps: (() => unknown)[] = [];
@@ -44,7 +47,7 @@ export class NodeServer {
 
   constructor(
     readonly config: Config,
-    private readonly log: Log,
+    private readonly log: Log & Partial<Pick<ServerLog, "dropped">>,
     private readonly options: SecurityOptions & { readonly interceptor?: Interceptor } = {},
   ) {
     const { membership, serverId } = config.replica;
@@ -122,7 +125,14 @@ export class NodeServer {
     });
     const core = interceptor?.wrapAcceptor(replica) ?? replica;
     const ports = new Ports({ config, log, guard, sockets, security, core });
-    const monitor = new Monitor(replica, config, sockets.fileLimit, () => config.client && ports.clientAddress?.port);
+    const monitor = new Monitor(
+      replica,
+      config,
+      sockets.fileLimit,
+      () => config.client && ports.clientAddress?.port,
+      log.dropped,
+    );
+    this.monitor = monitor;
     cleanUps.push(() => this.recording);
     cleanUps.push(() => {
       for (const part of [ports, clock, network, monitor]) part.close();

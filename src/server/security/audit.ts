@@ -6,6 +6,7 @@ import { printable } from "../../protocol/printable.ts";
 import type { Acl } from "../../protocol/records.ts";
 import type { AuditEntry } from "../../replica/replica.ts";
 import type { ServerLog } from "../log.ts";
+import { AuditFile } from "./audit-file.ts";
 
 const OPERATIONS = new Map<number, string>([
   ...Object.entries(Op).map(([name, op]) => [op, name.replace(/^(create|delete)(2|TTL|Container)$/, "$1")] as const),
@@ -28,7 +29,8 @@ function spellValue(value: string): string {
   return /^[\w/.:@,-]+$/.test(cut) ? cut : printable(JSON.stringify(cut));
 }
 
-export function auditor(authority: Authority, log: Log | ServerLog): (entry: AuditEntry) => void {
+export function auditor(authority: Authority, log: Log | ServerLog, path?: string): (entry: AuditEntry) => void {
+  const file = path === undefined ? undefined : new AuditFile(path, log);
   return ({ zxid, session, client, op, path, acl, code }) => {
     const logins = authority.whoAmI(client?.identities ?? []).filter(({ scheme }) => scheme !== "ip");
     const fields = {
@@ -47,7 +49,8 @@ export function auditor(authority: Authority, log: Log | ServerLog): (entry: Aud
     const pairs = Object.entries(fields).flatMap(([key, value]) =>
       value === undefined ? [] : `${key}=${spellValue(value)}`,
     );
-    if ("audit" in log) log.audit(pairs.join(" "));
+    if (file) file.write(pairs.join(" "));
+    else if ("audit" in log) log.audit(pairs.join(" "));
     else log.info(`audit ${pairs.join(" ")}`);
   };
 }

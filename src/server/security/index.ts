@@ -48,7 +48,7 @@ export async function openSecurity(
   const authority = new Authority({ ...security, providers, sasl, warn: sparingly(log), resume });
   return {
     authority,
-    audit: config.audit ? (await import("./audit.ts")).auditor(authority, log) : undefined,
+    audit: config.audit ? (await import("./audit.ts")).auditor(authority, log, config.auditFile) : undefined,
     acceptClient: async (socket, onSecurePort) =>
       clients && (onSecurePort || clientPortUnification)
         ? clients.accept(socket, onSecurePort)
