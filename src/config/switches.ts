@@ -53,8 +53,13 @@ const PROTECTIONS = `
   .trim()
   .split(/\s+/);
 
-/** It opens the peer ports, which need no login by default. Containers often need it, so it gets no warning. */
-const ALL_IPS = { key: "quorumListenOnAllIPs", value: "true", fileOnly: true };
+const WITHOUT_WARNING_HERE: readonly Omit<Switch, "cost">[] = [
+  // It opens the peer ports, which need no login by default, but containers often need it.
+  { key: "quorumListenOnAllIPs", value: "true", fileOnly: true },
+  // The reader of the TLS settings warns of these.
+  { key: "jdk.security.allowNonCaAnchor", value: "true" },
+  { key: "zabra.admin.identifyByQuorumTrustStore", value: "true" },
+];
 
 const sameLetters = (one: string, other: string): boolean => one.toLowerCase() === other.toLowerCase();
 
@@ -73,7 +78,7 @@ export function withoutNearMisses(entries: readonly Entry[]): { kept: Entry[]; w
 
 function remedyFor(entry: Entry, keys: ReadonlySet<string>): string | undefined {
   const isMisspelt = (key: string): boolean => entry.key !== key || entry.tidied === true;
-  const thrown: Omit<Switch, "cost"> | undefined = [...SWITCHES, ALL_IPS].find(
+  const thrown: Omit<Switch, "cost"> | undefined = [...SWITCHES, ...WITHOUT_WARNING_HERE].find(
     ({ key, value }) => sameLetters(key, entry.key) && sameLetters(value, uncommented(entry)),
   );
   if (thrown) {
