@@ -2,17 +2,13 @@ import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { Ensemble } from "../../support/ensemble.ts";
 import { Program } from "../../support/program.ts";
-import { debianJars, SMALL_JVM } from "../../support/server-process.ts";
+import { curatorProgram } from "./curator.ts";
 
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
-const CURATOR = debianJars("curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-nop");
 
 test.each([
   ["kazoo's Lock, Election, LockingQueue and watchers", ["/usr/bin/python3", beside("kazoo_recipes.py")]],
-  [
-    "Curator's InterProcessMutex, LeaderLatch and CuratorCache",
-    ["java", ...SMALL_JVM, "-cp", CURATOR, beside("CuratorRecipes.java")],
-  ],
+  ["Curator's InterProcessMutex, LeaderLatch and CuratorCache", curatorProgram(beside("CuratorRecipes.java"))],
 ])("%s work while the leader is killed and comes back", async (_, command) => {
   await using ensemble = await Ensemble.start({ size: 3 });
   await using recipes = new Program([...command, ensemble.hosts]);

@@ -4,10 +4,9 @@ import { connect } from "../../../src/client/index.ts";
 import { holds, track } from "../../recipes/stories.ts";
 import { Ensemble } from "../../support/ensemble.ts";
 import { Program } from "../../support/program.ts";
-import { debianJars, SMALL_JVM } from "../../support/server-process.ts";
 import { until } from "../../support/until.ts";
+import { curatorProgram } from "../stock-clients/curator.ts";
 
-const JARS = debianJars("curator-recipes", "curator-framework", "curator-client", "guava", "zookeeper", "slf4j-nop");
 const RIVAL = fileURLToPath(new URL("CuratorRival.java", import.meta.url));
 const PAIRS = [
   ["lock", "mutex"],
@@ -19,7 +18,7 @@ const PAIRS = [
 
 test.each(["zookeeper", "zabra"] as const)("Zabra's recipes and Curator's exclude each other on %s", async (kind) => {
   await using ensemble = await Ensemble.start({ kind });
-  await using curator = new Program(["java", ...SMALL_JVM, "-cp", JARS, RIVAL, ensemble.hosts]);
+  await using curator = new Program([...curatorProgram(RIVAL), ensemble.hosts]);
   await using zk = await connect(ensemble.hosts);
   /** A contender that has set its watch has looked at the line, and decided to wait. */
   const watchers = async (path: string) => {
