@@ -15,6 +15,7 @@ const CREATE = [...CALL, ...NODE_KIND, "parents"];
 const STRICT_CALLS = {
   create: CREATE,
   createJSON: CREATE,
+  createProtected: [...CALL, "acl"],
   create2: [...CALL, ...NODE_KIND],
   delete: VERSIONED,
   setData: VERSIONED,
@@ -37,6 +38,8 @@ const STRICT_CALLS = {
 const OPTIONS_BY_CALL = {
   ...STRICT_CALLS,
   sync: CALL,
+  ready: CALL,
+  retry: CALL,
   reconfig: CALL,
   addAuth: CALL,
   whoAmI: CALL,

@@ -122,8 +122,9 @@ export class Client extends Operations implements AsyncDisposable {
   }
 
   /** Waits for a connection that takes writes. It rejects once there will be none. */
-  async ready({ signal }: CallOptions = {}): Promise<void> {
-    return this.link.ready(signal, true);
+  async ready(options: CallOptions = {}): Promise<void> {
+    checkOptions("ready", options);
+    return this.link.ready(options.signal, true);
   }
 
   /**
@@ -131,8 +132,10 @@ export class Client extends Operations implements AsyncDisposable {
    *
    *     const { data } = await zk.retry(() => zk.getData("/config", { signal }), { signal });
    */
-  async retry<T>(attempt: (isRepeat: boolean) => Promise<T>, { signal }: CallOptions = {}): Promise<T> {
-    return this.link.retry(signal, attempt);
+  async retry<T>(attempt: (isRepeat: boolean) => Promise<T>, options: CallOptions = {}): Promise<T> {
+    checkOptions("retry", options);
+    checkFunction("the attempt", attempt);
+    return this.link.retry(options.signal, attempt);
   }
 
   /**
@@ -140,7 +143,7 @@ export class Client extends Operations implements AsyncDisposable {
    * For "/locks/lock-" the node is `/locks/_c_<uuid>-lock-<number>`. An abort leaves no node behind.
    */
   createProtected(path: string, data: Value = "", options: ProtectedCreateOptions = {}): Promise<CreatedNode> {
-    return createProtected(this, path, data, options);
+    return this.checked("createProtected", options, () => createProtected(this, path, data, options));
   }
 
   /** Gives the path of the new node, which for a sequential one ends in its number. */

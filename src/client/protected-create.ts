@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { childPath, parentPath } from "../protocol/paths.ts";
 import type { Acl, Stat } from "../protocol/records.ts";
+import { copyOfAcl, copyOfValue } from "./arguments.ts";
 import { briefly } from "./briefly.ts";
 import type { Client } from "./client.ts";
 import { AbortError, ignore, NoNodeError } from "./errors.ts";
@@ -24,8 +25,8 @@ export async function createProtected(
 ): Promise<CreatedNode> {
   zk.chroot.toServer(path, true);
   // A repeat must send what the caller passed, even if the caller has reused its objects since.
-  const data = value instanceof Uint8Array ? Buffer.from(value) : value;
-  const acl = structuredClone(givenAcl);
+  const data = copyOfValue(value);
+  const acl = givenAcl && copyOfAcl(givenAcl);
   const parent = parentPath(path);
   const prefix = `_c_${randomUUID()}-${path.slice(path.lastIndexOf("/") + 1)}`;
   const create = (): Promise<CreatedNode> =>

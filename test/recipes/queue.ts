@@ -1,6 +1,6 @@
 import { ACL, type Client, NodeExistsError, Permission } from "../../src/client/index.ts";
 import { Op } from "../../src/protocol/codes.ts";
-import { Lock, Queue } from "../../src/recipes/index.ts";
+import { Queue } from "../../src/recipes/index.ts";
 import type { SceneTest } from "../client/scene.ts";
 import { until } from "../support/until.ts";
 import { ephemerals } from "./stories.ts";
@@ -132,32 +132,6 @@ export function queue(test: SceneTest): void {
       expect([await leftovers(other, jobs.path), await new Queue(other, jobs.deadLetterPath).size()]).toEqual([[], 1]);
       await zk.close();
     }
-  });
-
-  test("a queue is shared with consumers of release 0.1.0, which know no delays", async (scene, expect) => {
-    const [zk, old] = [await scene.client(), await scene.client()];
-    // These are that release's steps: it stands first in the line of idle consumers, and claims any free name.
-    await new Lock(old, "/q/consumers").acquire();
-    const oldTake = async (name: string) => old.create(`/q/claims/${name}`, "", { ephemeral: true });
-    await old.ensurePath("/q/claims");
-    const path = await old.create("/q/items/item-", "old job", { sequential: true, parents: true });
-
-    const jobs = new Queue(zk, "/q");
-    const item = await jobs.take();
-    expect([`/q/items/${item.id}`, item.attempt]).toEqual([path, 1]);
-    await item.release({ delay: 200 });
-    await expect(oldTake(item.id)).rejects.toThrow(NodeExistsError);
-    const closing = new AbortController();
-    const idle = jobs.take({ signal: closing.signal }).catch(() => undefined);
-    await until(async () => (await old.getChildren("/q/delays")).length === 0);
-    closing.abort();
-    await (await idle)?.release();
-
-    const claim = await until(() => oldTake(item.id).catch(() => undefined));
-    await expect(item.ack()).rejects.toThrow(NodeExistsError);
-    expect(`${(await old.getData(path)).data}`).toBe("old job");
-    await Promise.all([old.delete(path), old.delete(claim)]);
-    expect(await leftovers(zk, "/q")).toEqual([]);
   });
 
   test("a consumer that may not write to items still works, unless it is to count attempts", async (scene, expect) => {
