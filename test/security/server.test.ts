@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { connect as connectTls } from "node:tls";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { checkConfigs } from "../../src/cli/config-check.ts";
 import { connect } from "../../src/client/index.ts";
 import { askSrvr } from "../../src/client/srvr.ts";
 import { AddWatchMode, Code, CreateFlag, Permission } from "../../src/protocol/codes.ts";
@@ -125,6 +126,17 @@ describe("TLS for clients", () => {
     const settings = { ...stores(), "client.portUnification": true, "ssl.crl": true };
     await expect(serve(settings)).rejects.toThrow("holds no revocation list");
   });
+});
+
+it("config check opens the admin port's stores, as a start does", async () => {
+  const printed = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => {
+    printed.mockRestore();
+    process.exitCode = undefined;
+  });
+  const stores = `ssl.quorum.keyStore.location=${file(ca.cert)}\nssl.quorum.trustStore.location=${file(ca.cert)}`;
+  await checkConfigs([file(`dataDir=${newFolder()}\nclientPort=2181\nadmin.forceHttps=true\n${stores}`)], []);
+  expect(printed.mock.calls.join("\n")).toMatch(/error: Cannot use the key store .*no private key/);
 });
 
 describe("logins", () => {

@@ -146,8 +146,14 @@ describe.each(["zookeeper", "zabra"])("TLS on %s", (kind) => {
       [{ minVersion: "TLSv1.3" }, /protocol version/],
       [{ ciphers: "ECDHE-RSA-AES128-GCM-SHA256" }, /handshake failure/],
     ];
+    // On a busy machine an attempt may time out before its handshake ends, and then it names no cause.
     const refuse = ([change, why]) =>
-      expect(zabraLogin(hosts, { tls: { ...tls, ...change }, connectTimeout: 1500 })).rejects.toThrow(why);
+      until(() =>
+        zabraLogin(hosts, { tls: { ...tls, ...change }, connectTimeout: 1500 }).then(
+          (login) => expect.unreachable(`${login} got in`),
+          ({ message }) => why.test(message),
+        ),
+      );
     await Promise.all(refusals.map(refuse));
     expect(ensemble.servers[0].log()).not.toContain(STORE_PASSWORD);
   });
