@@ -10,8 +10,9 @@ import { buildRelease, type Release } from "../support/release.ts";
 import { type ServerProcess, ZABRA_MAIN } from "../support/server-process.ts";
 import { until } from "../support/until.ts";
 
-/** The log is purged within a few hundred writes, so a server that stays away needs a snapshot. */
-const SHORT_LOG = { snapCount: 50, "zabra.logRetainBytes": 0, preAllocSize: 64, maxSessionTimeout: 120_000 };
+/** Each filler is worth a snapshot, so a few of them purge the log and a server that stays away needs one. */
+const SHORT_LOG = { snapSizeLimitInKb: 256, "zabra.logRetainBytes": 0, preAllocSize: 64 };
+const FILLER = Buffer.alloc(256 * 1024);
 
 let release: Release;
 beforeAll(async () => {
@@ -52,7 +53,7 @@ async function returnBySnapshot(follower: ServerProcess, main: string, leader: S
   const { lastZxid: leftAt } = zk;
   const logFolder = new ReadOnlyFolder(join(leader.dataDir, "zabra"));
   await until(async () => {
-    for (let count = 0; count < 50; count++) await zk.setData("/load", "filler");
+    await zk.setData("/load", FILLER);
     return listFiles(logFolder, "log")[0].zxid > leftAt;
   });
   const before = follower.log().length;
