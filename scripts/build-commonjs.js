@@ -1,7 +1,5 @@
 // Runs after tsc. It adds a CommonJS copy of the library for loaders that cannot require ES modules, such as Jest.
 // Node, Bun, Deno and bundlers get the ES modules for `require` too, so a program there has one copy.
-// In package.json, "module-sync" stands under "node-addons", which Node sets and Jest does not: Jest on Node 26 knows
-// "module-sync", but reports a cycle when one test both imports and requires a module.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { build } from "esbuild";

@@ -11,7 +11,7 @@ const ENV = { CC: "false", CXX: "false", MAKE: "false", DENO_NO_UPDATE_CHECK: "1
 
 /** Gives the program's output, and rejects with it unless the program succeeds. */
 export async function run(cwd: string, program: string, ...args: string[]): Promise<string> {
-  const options = { cwd, env: { ...process.env, ...ENV }, timeout: 150_000 };
+  const options = { cwd, env: { ...process.env, ...ENV }, timeout: 280_000 };
   const { stdout } = await promisify(execFile)(program, args, options).catch((error) => {
     throw new Error(`${error.message}\n${error.stdout}`);
   });

@@ -3,7 +3,7 @@ import { strict as assert } from "node:assert";
 import { connect, NoNodeError } from "zabra";
 import zookeeper from "zabra/node-zookeeper-client";
 import { startEnsemble } from "zabra/testing";
-import required from "./required.cjs";
+import * as required from "./required.cjs";
 
 /** Says whether the two forms are the very same modules. */
 export async function bothForms(): Promise<boolean> {
