@@ -1,7 +1,7 @@
 // A small job scheduler. Any process submits jobs, workers share them, and one leader submits the recurring ones.
 // scheduler.test.js shows how to test such a program under faults. Run: node --test examples/job-scheduler/scheduler.test.js
 import { setTimeout as sleep } from "node:timers/promises";
-import { NodeExistsError, SessionExpiredError } from "zabra";
+import { SessionExpiredError } from "zabra";
 import { LeaderElection, Queue } from "zabra/recipes";
 
 export class Scheduler {
@@ -35,8 +35,8 @@ export class Scheduler {
         item.signal.throwIfAborted();
         await item.ack();
       } catch (error) {
-        // NodeExistsError from `ack` means that another worker has the job by now.
-        if (!item.signal.aborted || error instanceof NodeExistsError) onError(error);
+        // The job failed or was lost. Either way it runs again, here or elsewhere.
+        if (this.#zk.state !== "closed") onError(error);
       } finally {
         await item.release();
       }
