@@ -52,7 +52,7 @@ export async function followTree(zk: Client, root: string, mirror: Mirror): Prom
 async function followFeed(zk: Client, root: string, mirror: Mirror): Promise<void> {
   const run = following(mirror.signal);
   const { signal } = run;
-  const progress: FeedProgress = { zxid: 0n, condition: new Condition() };
+  const progress: FeedProgress = { zxid: 0n, sessionId: 0n, condition: new Condition() };
   let snapshot: Map<string, CachedNode> | undefined = new Map();
   const transaction: Entry[] = [];
   const serveSyncs = async (): Promise<never> => {
@@ -72,6 +72,7 @@ async function followFeed(zk: Client, root: string, mirror: Mirror): Promise<voi
       if (snapshot) replaceAll(mirror, snapshot);
       else mirror.apply(transaction.splice(0));
       progress.zxid = change.zxid;
+      progress.sessionId = zk.sessionId;
       progress.condition.changed();
       if (snapshot) serveSyncs().catch((error) => run.abort(error));
       snapshot = undefined;
@@ -86,6 +87,8 @@ async function followFeed(zk: Client, root: string, mirror: Mirror): Promise<voi
 /** The zxid up to which the copy holds every change. */
 interface FeedProgress {
   zxid: bigint;
+  /** The session in which the feed last reported. */
+  sessionId: bigint;
   readonly condition: Condition;
 }
 
@@ -98,6 +101,8 @@ async function catchUp(zk: Client, root: string, progress: FeedProgress, signal:
     if (type !== "progress") awaited = zxid;
     if (zxid >= now) break;
   }
+  // The probe cannot tell another history with the same zxids from this one, so the copy is loaded afresh.
+  if (progress.sessionId !== zk.sessionId) throw new HistoryLostError(root, now, "the session has changed");
   await progress.condition.until(() => progress.zxid >= awaited, signal);
 }
 

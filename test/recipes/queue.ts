@@ -1,4 +1,4 @@
-import { ACL, type Client, NodeExistsError, Permission } from "../../src/client/index.ts";
+import { ACL, type Client, NodeExistsError, Permission, RequestTooLargeError } from "../../src/client/index.ts";
 import { Op } from "../../src/protocol/codes.ts";
 import { Queue } from "../../src/recipes/index.ts";
 import type { SceneTest } from "../client/scene.ts";
@@ -101,6 +101,16 @@ export function queue(test: SceneTest): void {
       "next",
       "killer",
     ]);
+  });
+
+  test("the largest item that can be put can become a dead letter", async (scene, expect) => {
+    const zk = await scene.client({ maxRequestBytes: 1000 });
+    const jobs = new Queue(zk, "/q", { maxAttempts: 1 });
+    let size = 1000;
+    while (await jobs.put("x".repeat(size)).catch((error) => error instanceof RequestTooLargeError)) size--;
+    await (await jobs.take()).release();
+    const letter = await new Queue(zk, jobs.deadLetterPath).take();
+    expect([letter.data.length, await leftovers(zk, "/q")]).toEqual([size, []]);
   });
 
   test("a delayed item comes when it is due, to a consumer that was waiting before", async (scene, expect) => {

@@ -22,7 +22,7 @@ export function sharedState(test: SceneTest): void {
   queue(test);
 
   test("a cache that has synced holds every earlier write, with its version", async (scene, expect) => {
-    const { zk, faults } = await scene.faultyClient();
+    const { zk, faults } = await scene.faultyClient({ renewSession: true });
     const other = await scene.client();
     const [tree, value] = [await CachedTree.open(zk, "/c"), await CachedValue.open(zk, "/c/n")];
     const synced = async () => {
@@ -43,6 +43,8 @@ export function sharedState(test: SceneTest): void {
       await expect(tree.sync({ signal: AbortSignal.timeout(1) })).rejects.toMatchObject({ name: "AbortError" });
     });
     expect(await seen).toEqual(["unheard", 11, "unheard", 11]);
+    await scene.expire(zk, faults);
+    expect(await synced()).toEqual(["unheard", 11, "unheard", 11]);
     const cutShort = tree.sync();
     await tree.close();
     await expect(cutShort).rejects.toMatchObject({ name: "ClosedError" });

@@ -1,6 +1,6 @@
 /** Where a queue keeps what. docs/recipes.md describes the layout, which every release that shares a queue relies on. */
 import { ignore } from "../../client/errors.ts";
-import { type Client, NoNodeError, type Operation } from "../../client/index.ts";
+import { type Client, NoNodeError } from "../../client/index.ts";
 import { childPath } from "../../protocol/paths.ts";
 
 /** In a dead letter's name, this follows the item's id. */
@@ -32,9 +32,9 @@ export class Layout {
     return `${this.claims}/${name}`;
   }
 
-  /** Adds an item of another queue to this one, and keeps its id. */
-  adopt(name: string, data: Buffer): Operation {
-    return { op: "create", path: this.item(idOf(name) + ID_END), data, sequential: true };
+  /** Where an item of another queue goes as a dead letter. The server appends a number. */
+  letter(name: string): string {
+    return this.item(idOf(name) + ID_END);
   }
 }
 

@@ -11,6 +11,7 @@ import {
   NodeExistsError,
   NoNodeError,
   type Operation,
+  RequestTooLargeError,
   type Value,
 } from "../../client/index.ts";
 import { checkInteger } from "../../client/options.ts";
@@ -176,7 +177,7 @@ export class Queue extends Recipe {
     try {
       if (claim.item.stat.version >= this.#maxAttempts) {
         // Its last consumer died with it.
-        await claim.settle(this.deadLetter(name, claim.item.data)).catch(ignore(NodeExistsError));
+        await this.moveToDeadLetters(name, claim).catch(ignore(NodeExistsError));
         return undefined;
       }
       // Only counting needs the right to write to an item, so a queue without a limit works without that right.
@@ -194,17 +195,17 @@ export class Queue extends Recipe {
     const { zk } = this;
     const { held, item } = claim;
     const attempt = item.stat.version + 1;
-    const finish = async (outcome: Outcome): Promise<void> => {
-      await claim.settle(outcome);
-      this.forget(name);
-    };
     const ack: QueueItem["ack"] = async (options = {}) => {
       warnOfUnknownOptions("ack", options, ["force"]);
-      if (!options?.force) return finish(this.removal(name));
-      await zk.retry(() => zk.delete(this.#layout.item(name)).catch(ignore(NoNodeError)));
-      await held.release();
+      if (options?.force) {
+        await zk.retry(() => zk.delete(this.#layout.item(name)).catch(ignore(NoNodeError)));
+        await held.release();
+      } else {
+        await claim.settle(this.removal(name));
+      }
+      this.forget(name);
     };
-    const deadLetter = (): Promise<void> => finish(this.deadLetter(name, stored));
+    const deadLetter = (): Promise<void> => this.moveToDeadLetters(name, claim);
     const release: QueueItem["release"] = async (options = {}) => {
       warnOfUnknownOptions("release", options, ["delay"]);
       // An item that was lost is back already, and one that was settled is no longer this consumer's.
@@ -221,7 +222,7 @@ export class Queue extends Recipe {
       }
     };
     // The consumer may change its buffer, and a dead letter must hold what was put.
-    const [stored, data] = [item.data, Buffer.from(item.data)];
+    const data = Buffer.from(item.data);
     return { ...held, id: idOf(name), attempt, data, ack, deadLetter, release, [Symbol.asyncDispose]: () => release() };
   }
 
@@ -233,9 +234,20 @@ export class Queue extends Recipe {
     return { writes: this.#delays.begin(name, due), folders: [this.#layout.claims, this.#layout.delays] };
   }
 
-  private deadLetter(name: string, data: Buffer): Outcome {
+  private async moveToDeadLetters(name: string, claim: Claim): Promise<void> {
+    const { zk } = this;
     const dead = new Layout(this.deadLetterPath);
-    const { writes, folders } = this.removal(name);
-    return { writes: [...writes, dead.adopt(name, data)], folders: [...folders, dead.claims, dead.items] };
+    const letter = { op: "create", path: dead.letter(name), data: claim.item.data, sequential: true } as const;
+    const removal = this.removal(name);
+    const folders = [...removal.folders, dead.claims, dead.items];
+    try {
+      await claim.settle({ writes: [...removal.writes, letter], folders });
+    } catch (error) {
+      if (!(error instanceof RequestTooLargeError)) throw error;
+      // An item of nearly the largest size must not block the queue. It moves in two writes, and so perhaps twice.
+      await withFolders(zk, folders, undefined, () => zk.retry(() => zk.multi([letter])));
+      await claim.settle(removal);
+    }
+    this.forget(name);
   }
 }
