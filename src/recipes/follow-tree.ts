@@ -96,13 +96,14 @@ interface FeedProgress {
 async function catchUp(zk: Client, root: string, progress: FeedProgress, signal: AbortSignal): Promise<void> {
   await zk.retry(() => zk.sync("/", { signal }), { signal });
   const now = zk.lastZxid;
+  // A new session may have found another history with the same zxids, so the copy is loaded afresh.
+  if (progress.sessionId !== zk.sessionId) throw new HistoryLostError(root, now, "the session has changed");
   let awaited = progress.zxid;
+  if (awaited >= now) return;
   for await (const { type, zxid } of zk.changes(root, { after: awaited, progressInterval: 1, signal })) {
     if (type !== "progress") awaited = zxid;
     if (zxid >= now) break;
   }
-  // The probe cannot tell another history with the same zxids from this one, so the copy is loaded afresh.
-  if (progress.sessionId !== zk.sessionId) throw new HistoryLostError(root, now, "the session has changed");
   await progress.condition.until(() => progress.zxid >= awaited, signal);
 }
 
