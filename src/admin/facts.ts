@@ -2,41 +2,14 @@
 import { readdirSync, statSync } from "node:fs";
 import os from "node:os";
 import { join } from "node:path";
-import { Op } from "../protocol/codes.ts";
-import { formatAddress } from "../protocol/membership-text.ts";
-import type { Connection } from "../replica/connection.ts";
-import type { Traffic } from "../replica/traffic.ts";
+import { formatAddress } from "../contracts/membership-text.ts";
+import type { ConnectionReport, TrafficReport } from "../frontend/reports.ts";
+import { operationOf } from "../protocol/operations.ts";
 import type { Monitor } from "./monitor.ts";
 import { average } from "./summary.ts";
 
-const OPERATIONS: Record<string, readonly number[]> = {
-  PING: [Op.ping],
-  SESS: [Op.createSession],
-  MULT: [Op.multi],
-  MLTR: [Op.multiRead],
-  CREA: [Op.create, Op.create2, Op.createContainer, Op.createTTL],
-  DELE: [Op.delete],
-  SETD: [Op.setData],
-  RECO: [Op.reconfig],
-  SETA: [Op.setACL],
-  CLOS: [Op.closeSession],
-  SYNC: [Op.sync],
-  CHEC: [Op.check],
-  EXIS: [Op.exists],
-  GETD: [Op.getData],
-  SETW: [Op.setWatches, Op.setWatches2],
-  ADDW: [Op.addWatch],
-  GETA: [Op.getACL],
-  GETC: [Op.getChildren, Op.getChildren2],
-  GETACN: [Op.getAllChildrenNumber],
-  CHKW: [Op.checkWatches],
-  REMW: [Op.removeWatches],
-  HOMI: [Op.whoAmI],
-  GETE: [Op.getEphemerals],
-};
-
 /** Monitors read the least and the most as whole numbers. */
-function latencies({ minLatency, maxLatency, totalLatency, answered }: Traffic) {
+function latencies({ minLatency, maxLatency, totalLatency, answered }: TrafficReport) {
   return {
     min_latency: Math.floor(minLatency),
     avg_latency: average(totalLatency, answered),
@@ -45,17 +18,22 @@ function latencies({ minLatency, maxLatency, totalLatency, answered }: Traffic) 
 }
 
 export function serverStats({ replica, uptime }: Monitor) {
-  const { connections, database, forwarder, outbox } = replica.services;
+  const { clients, zxid } = replica.report();
   return {
-    packets_sent: outbox.traffic.sent,
-    packets_received: outbox.traffic.received,
-    ...latencies(outbox.traffic),
-    outstanding_requests: forwarder.outstanding,
-    num_alive_client_connections: connections.all.size,
-    last_processed_zxid: database.zxid,
+    packets_sent: clients.traffic.sent,
+    packets_received: clients.traffic.received,
+    ...latencies(clients.traffic),
+    outstanding_requests: clients.outstanding,
+    num_alive_client_connections: clients.connections,
+    last_processed_zxid: zxid,
     server_state: replica.role,
     uptime,
   };
+}
+
+export function watchSummary({ replica }: Monitor) {
+  const { connections, paths, watches } = replica.listings.watches.summary();
+  return { num_connections: connections, num_paths: paths, num_total_watches: watches };
 }
 
 export function proposalStats({ proposalSizes: { count, last, min, max } }: Monitor) {
@@ -63,23 +41,23 @@ export function proposalStats({ proposalSizes: { count, last, min, max } }: Moni
   return { last_buffer_size: orNone(last), min_buffer_size: orNone(min), max_buffer_size: orNone(max) };
 }
 
-export function briefConnection({ link, isPaused, queue, traffic }: Connection) {
+export function briefConnection({ address, port, isPaused, queued, traffic }: ConnectionReport) {
   return {
-    remote_socket_address: formatAddress({ host: link.address, port: link.port }),
+    remote_socket_address: formatAddress({ host: address, port }),
     interest_ops: isPaused ? 0 : 1,
-    outstanding_requests: queue.length,
+    outstanding_requests: queued,
     packets_received: traffic.received,
     packets_sent: traffic.sent,
   };
 }
 
-export function fullConnection(connection: Connection) {
+export function fullConnection(connection: ConnectionReport) {
   const { traffic, lastOp } = connection;
   const latency = latencies(traffic);
   return {
     ...briefConnection(connection),
     session_id: connection.session,
-    last_operation: Object.keys(OPERATIONS).find((name) => OPERATIONS[name].includes(lastOp)) ?? "NA",
+    last_operation: operationOf(lastOp).label,
     established: connection.connectedAt,
     session_timeout: connection.timeout,
     last_cxid: connection.lastXid,

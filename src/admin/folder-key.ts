@@ -2,7 +2,7 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 
 /** A refusal names the folder in this header, percent-encoded. */
 export const FOLDER_HEADER = "zabra-data-folder";

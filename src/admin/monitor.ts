@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
+import type { Authority } from "../auth/authority.ts";
 import type { Config } from "../config/config.ts";
-import type { Member } from "../protocol/membership.ts";
+import type { Member } from "../contracts/membership.ts";
 import { VERSION } from "../protocol/version.ts";
-import { observeCommits } from "../replica/inspection.ts";
-import type { Replica } from "../replica/replica.ts";
+import type { AdminView } from "../replica/admin-view.ts";
 import { LoopDelay } from "./loop-delay.ts";
 import { Summary } from "./summary.ts";
 
@@ -19,7 +19,8 @@ export class Monitor {
   private delay?: LoopDelay;
 
   constructor(
-    readonly replica: Replica,
+    readonly replica: AdminView,
+    readonly authority: Authority,
     readonly config: Config,
     /** The limit on open files, or Infinity where the system does not tell. */
     readonly fileLimit: number,
@@ -27,12 +28,7 @@ export class Monitor {
     readonly clientPort: () => number | undefined,
     /** Log lines that could not be written. */
     readonly dropped: { readonly lines: number; readonly audit: number } = { lines: 0, audit: 0 },
-  ) {
-    observeCommits(replica, (bytes, latency) => {
-      this.proposalSizes.add(bytes);
-      this.commitLatency.add(latency);
-    });
-  }
+  ) {}
 
   /** Clients choose features by the release in front, and monitors split the text at ", built on". */
   get version(): string {
@@ -52,12 +48,12 @@ export class Monitor {
   }
 
   get self(): Member {
-    return this.replica.zab.history.member(this.config.replica.serverId) as Member;
+    return this.replica.report().self as Member;
   }
 
   /** ZooKeeper counts the root twice, and an operator who moves in expects the same figure. */
   get nodeCount(): number {
-    return this.replica.services.database.tree.nodes.count + 1;
+    return this.replica.report().tree.nodes + 1;
   }
 
   get uptime(): number {
@@ -70,13 +66,18 @@ export class Monitor {
     return this.delay;
   }
 
+  countCommit(bytes: number, latency: number): void {
+    this.proposalSizes.add(bytes);
+    this.commitLatency.add(latency);
+  }
+
   resetServerStats(): void {
-    this.replica.services.outbox.traffic.reset();
+    this.replica.resetStats("server");
     this.proposalSizes = new Summary();
   }
 
   resetConnectionStats(): void {
-    for (const { traffic } of this.replica.services.connections.all) traffic.reset();
+    this.replica.resetStats("connections");
   }
 
   close(): void {

@@ -1,11 +1,12 @@
 /** The four-letter words, in the text that ZooKeeper's monitors parse. */
-import { formatMembership } from "../protocol/membership-text.ts";
-import { printable } from "../protocol/printable.ts";
+
+import type { Groups } from "../base/iterables.ts";
+import { printable } from "../base/printable.ts";
+import { formatMembership } from "../contracts/membership-text.ts";
+import type { ConnectionReport } from "../frontend/reports.ts";
 import { hex } from "../protocol/zxid.ts";
-import type { Connection } from "../replica/connection.ts";
 import * as facts from "./facts.ts";
-import { monitorValues } from "./figures.ts";
-import * as listings from "./listings.ts";
+import { monitorValues } from "./metrics.ts";
 import { type Monitor, NOT_SERVING } from "./monitor.ts";
 
 type Lines = Iterable<string>;
@@ -26,12 +27,13 @@ const WORDS: Record<string, (monitor: Monitor) => Lines> = {
   conf: configurationLines,
   envi: (monitor) => ["Environment:", ...assignments(facts.environment(monitor))],
   dirs: (monitor) => Object.entries(facts.folderSizes(monitor)).map(([name, size]) => `${name}: ${size}`),
-  hash: ({ replica: { services } }) => [
-    `${services.database.zxid.toString(16)}: ${services.database.tree.digest >>> 0}`,
-  ],
+  hash({ replica }) {
+    const { zxid, tree } = replica.report();
+    return [`${zxid.toString(16)}: ${tree.digest >>> 0}`];
+  },
   dump,
   *cons({ replica }) {
-    for (const connection of listings.connectionsOf(replica)) yield describe(connection, connection.session !== 0n);
+    for (const connection of replica.listings.connections()) yield describe(connection, connection.session !== 0n);
     yield "";
   },
   crst(monitor) {
@@ -42,16 +44,16 @@ const WORDS: Record<string, (monitor: Monitor) => Lines> = {
     monitor.resetServerStats();
     return ["Server stats reset."];
   },
-  wchs({ replica }) {
-    const { num_connections, num_paths, num_total_watches } = listings.watchSummary(replica);
+  wchs(monitor) {
+    const { num_connections, num_paths, num_total_watches } = facts.watchSummary(monitor);
     return [`${num_connections} connections watching ${num_paths} paths`, `Total watches:${num_total_watches}`];
   },
   *wchc({ replica }) {
-    yield* outline(listings.watchesBySession(replica), hex, printable);
+    yield* outline(replica.listings.watches.bySession(), hex, printable);
     yield "";
   },
   *wchp({ replica }) {
-    yield* outline(listings.watchesByPath(replica), printable, hex);
+    yield* outline(replica.listings.watches.byPath(), printable, hex);
     yield "";
   },
 };
@@ -94,11 +96,11 @@ function* status(monitor: Monitor, middle: Lines): Lines {
 
 function* clients({ replica }: Monitor): Lines {
   yield "Clients:";
-  for (const connection of listings.connectionsOf(replica)) yield describe(connection, false);
+  for (const connection of replica.listings.connections()) yield describe(connection, false);
   yield "";
 }
 
-function describe(connection: Connection, withSession: boolean): string {
+function describe(connection: ConnectionReport, withSession: boolean): string {
   const info = facts.fullConnection(connection);
   const traffic = { queued: info.outstanding_requests, recved: info.packets_received, sent: info.packets_sent };
   const session = withSession && {
@@ -145,36 +147,36 @@ export function* configurationLines(monitor: Monitor): Lines {
     peerType: self.role === "observer" ? 1 : 0,
   });
   yield "membership: ";
-  yield* formatMembership(replica.zab.history.membership).split("\n").map(printable);
+  yield* formatMembership(replica.report().membership).split("\n").map(printable);
 }
 
 function* dump({ replica }: Monitor): Lines {
-  const { database, connections } = replica.services;
+  const { clients, isLeading, tree } = replica.report();
   yield "SessionTracker dump:";
-  if (replica.sequencer) {
-    const sets = listings.sessionsByExpiry(replica);
-    yield `Session Sets (${sets.length})/(${replica.sequencer.tracker.sessions.size}):`;
+  if (isLeading) {
+    const sets = replica.listings.sessionsByExpiry();
+    yield `Session Sets (${sets.length})/(${sets.reduce((sum, [, ids]) => sum + ids.length, 0)}):`;
     for (const [time, ids] of sets) {
       yield `${ids.length} expire at ${javaDate(time)}:`;
       for (const id of ids) yield `\t${hex(id)}`;
     }
   } else {
-    yield `Global Sessions(${database.tree.sessions.size}):`;
-    for (const { id, timeout } of listings.sessionsOf(replica)) yield `${hex(id)}\t${timeout}ms`;
+    yield `Global Sessions(${tree.sessions}):`;
+    for (const { id, timeout } of replica.listings.sessions()) yield `${hex(id)}\t${timeout}ms`;
   }
-  const { count, groups } = listings.ephemeralsBySession(replica);
+  const { count, groups } = replica.listings.ephemeralsBySession();
   yield "ephemeral nodes dump:";
   yield `Sessions with Ephemerals (${count}):`;
   yield* outline(groups, (id) => `${hex(id)}:`, printable);
   yield "Connections dump:";
-  yield `Connections Sets (1)/(${connections.all.size}):`;
-  for (const connection of listings.connectionsOf(replica)) {
+  yield `Connections Sets (1)/(${clients.connections}):`;
+  for (const connection of replica.listings.connections()) {
     yield `\tip: /${facts.briefConnection(connection).remote_socket_address} sessionId: ${hex(connection.session)}`;
   }
 }
 
 function* outline<Key, Item>(
-  groups: listings.Groups<Key, Item>,
+  groups: Groups<Key, Item>,
   heading: (key: Key) => string,
   entry: (item: Item) => string,
 ): Lines {

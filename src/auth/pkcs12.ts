@@ -2,7 +2,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { contentOf, type Der, encodingOf, numberOf, oidOf, parseDer, partsOf } from "./der.ts";
 import { isSignedWith, type Password, unseal } from "./pkcs12-ciphers.ts";
-import { type StoreContents, WRONG_PASSWORD } from "./store-formats.ts";
+import { type StoreContents, WRONG_PASSWORD } from "./store-contents.ts";
 
 const PLAIN_DATA = "1.2.840.113549.1.7.1";
 const KEY_BAG = "1.2.840.113549.1.12.10.1.1";

@@ -1,18 +1,8 @@
 /** What PEM, PKCS12 and JKS files hold. Errors say what is wrong, and leave naming the file to the caller. */
 import { createHash, createPrivateKey, type KeyObject, timingSafeEqual, X509Certificate } from "node:crypto";
 import { Reader } from "../protocol/jute.ts";
+import { type StoreContents, WRONG_PASSWORD } from "./store-contents.ts";
 
-export interface StoreContents {
-  /** Decrypts them, which a trust store never needs. */
-  keys(): KeyObject[] | Promise<KeyObject[]>;
-  readonly certificates: readonly X509Certificate[];
-  /** The certificates that stand alone, and not in the chain of a key. */
-  readonly trusted: readonly X509Certificate[];
-  /** As PEM. */
-  readonly revocationLists: readonly string[];
-}
-
-export const WRONG_PASSWORD = "the password is wrong or missing, or the file is damaged";
 const JKS_MAGIC = "feedfeed";
 const JCEKS_MAGIC = "cececece";
 const SHA1_BYTES = 20;

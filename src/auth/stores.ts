@@ -4,7 +4,8 @@ import { setImmediate } from "node:timers/promises";
 import type { ConnectionOptions, DetailedPeerCertificate } from "node:tls";
 import { readBytes, readPassword, SecurityError } from "./files.ts";
 import { checkServerIdentity } from "./host-names.ts";
-import { parseStore, type StoreContents } from "./store-formats.ts";
+import type { StoreContents } from "./store-contents.ts";
+import { parseStore } from "./store-formats.ts";
 import { chainOf, Trust } from "./trust.ts";
 import { whyNotCurrent } from "./x509.ts";
 

@@ -1,7 +1,7 @@
 import { constants, type X509Certificate } from "node:crypto";
 import { unwatchFile, watchFile } from "node:fs";
 import { createSecureContext, type SecureContext, type SecureContextOptions } from "node:tls";
-import type { Log } from "../protocol/host.ts";
+import type { Log } from "../contracts/host.ts";
 import { SecurityError } from "./files.ts";
 import { fetchRevocationLists, listsInPem } from "./revocation.ts";
 import type { RevocationList } from "./revocation-list.ts";

@@ -1,12 +1,12 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname } from "node:path";
+import { printable } from "../base/printable.ts";
 import { type CheckedFile, checkAlone, checkTogether, type Finding } from "../config/check.ts";
 import { type Config, loadConfig } from "../config/config.ts";
 import { MissingIdError } from "../config/ensemble.ts";
-import { isWildcard, parseServerId } from "../protocol/membership-text.ts";
-import { printable } from "../protocol/printable.ts";
-import { createLog } from "../server/log.ts";
-import { openAdminGate, openSecurity } from "../server/security/index.ts";
+import { isWildcard, parseServerId } from "../contracts/membership-text.ts";
+import { createLog } from "../host/log.ts";
+import { openAdminGate, openSecurity } from "../host/security/index.ts";
 
 export async function checkConfigs(names: readonly string[], defines: readonly string[]): Promise<void> {
   const findings: Finding[] = [];

@@ -46,7 +46,7 @@ async function start(flags: ConsoleFlags): Promise<RunningConsole> {
 async function serveConsole(flags: ConsoleFlags): Promise<void> {
   const [{ ConnectError }, { printable }] = await Promise.all([
     import("../client/index.ts"),
-    import("../protocol/printable.ts"),
+    import("../base/printable.ts"),
   ]);
   try {
     await (await connectWith(flags)).close();

@@ -1,6 +1,6 @@
 /** The commands that work on a server's files, and `backup`. */
 import { type Command, Option } from "commander";
-import { CHANGE_TYPES } from "../migrate/changes.ts";
+import { CHANGE_TYPES } from "../tree/logged-changes.ts";
 import { parsePath, parsePoint, parseSession } from "./data/arguments.ts";
 import { defineOption } from "./define-option.ts";
 

@@ -15,7 +15,7 @@ async function runEnsemble({ size }: { size: number }): Promise<void> {
   const interrupted = new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve));
   const [{ startEnsemble }, { createLog }] = await Promise.all([
     import("../testing/index.ts"),
-    import("../server/log.ts"),
+    import("../host/log.ts"),
   ]);
   const log = createLog({ level: "warn", format: "text", write: (line) => console.error(line) });
   const ensemble = await startEnsemble({ size, log, settings: { "4lw.commands.whitelist": "*" } });

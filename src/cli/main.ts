@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // Each file that registers commands imports their implementation only when one runs, to keep start-up short.
 import { Command } from "commander";
-import { printable } from "../protocol/printable.ts";
+import { printable } from "../base/printable.ts";
 import { VERSION } from "../protocol/version.ts";
 import { registerAdminCommands } from "./admin-commands.ts";
 import { registerClientCommands } from "./client-commands.ts";

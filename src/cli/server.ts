@@ -1,7 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
-import { createLog, formatLine, type LogOptions } from "../server/log.ts";
-import { describeLoss, LogOutput } from "../server/log-output.ts";
+import { createLog, formatLine, type LogOptions } from "../host/log.ts";
+import { describeLoss, LogOutput } from "../host/log-output.ts";
 import type { NodeServer } from "../server/server.ts";
 import { startLocalConsole } from "./console.ts";
 import { defineOption } from "./define-option.ts";

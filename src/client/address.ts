@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 import { pathFault } from "../protocol/paths.ts";
 import { BadArgumentsError } from "./errors.ts";
 

@@ -1,5 +1,5 @@
+import { Queue } from "../base/queue.ts";
 import type { Writer } from "../protocol/jute.ts";
-import { Queue } from "../protocol/queue.ts";
 import type { Call } from "./call.ts";
 import { ConnectionLossError } from "./errors.ts";
 import { MAX_INT } from "./options.ts";

@@ -1,6 +1,5 @@
 import { FROM_NOW, MAX_FEED_WAIT_MS } from "../protocol/extensions.ts";
 import { following, onAbort, throwIfAborted } from "./abort.ts";
-import type { Client } from "./client.ts";
 import {
   BadArgumentsError,
   ClosedError,
@@ -10,7 +9,16 @@ import {
   SessionExpiredError,
 } from "./errors.ts";
 import { type Change, FeedSource, pageRequest } from "./feed-source.ts";
+import type { WalkOptions } from "./listing.ts";
+import type { Operations } from "./operations.ts";
 import { checkInteger, type ReadOptions } from "./options.ts";
+import type { Znode } from "./subtree.ts";
+
+/** What this file uses of a client. */
+interface Walker extends Operations {
+  readonly lastZxid: bigint;
+  walk(path: string, options: WalkOptions): AsyncGenerator<Znode>;
+}
 
 export interface ChangesOptions extends ReadOptions {
   /** Start with the first change after this zxid. By default the feed starts now. */
@@ -33,7 +41,7 @@ export class Feed implements ChangeFeed {
   private readonly changes: AsyncGenerator<Change>;
 
   constructor(
-    private readonly zk: Client,
+    private readonly zk: Walker,
     private readonly path: string,
     private readonly options: ChangesOptions,
   ) {

@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
+import { Queue } from "../base/queue.ts";
+import type { Address } from "../contracts/membership.ts";
 import { Code, Xid } from "../protocol/codes.ts";
 import { Extension } from "../protocol/extensions.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
-import type { Address } from "../protocol/membership.ts";
-import { Queue } from "../protocol/queue.ts";
 import { Splitter } from "../protocol/splitter.ts";
 import { Call, type Request } from "./call.ts";
 import { ConnectionLossError, messageOf, UnimplementedError, type ZooKeeperError } from "./errors.ts";

@@ -1,6 +1,6 @@
 import { channel, tracingChannel } from "node:diagnostics_channel";
 import { Op } from "../protocol/codes.ts";
-import { ExtensionOp } from "../protocol/extensions.ts";
+
 import { hex } from "../protocol/zxid.ts";
 import type { ZooKeeperError } from "./errors.ts";
 import type { ClientLog, State } from "./options.ts";
@@ -54,9 +54,7 @@ interface Subject {
 const requestChannels = tracingChannel<unknown, RequestTrace>("zabra:request");
 const { start, end, asyncStart, asyncEnd, error: failure } = requestChannels;
 const stateChannel = channel("zabra:state");
-const OPERATION_NAMES = new Map<number, string>(
-  Object.entries({ ...Op, ...ExtensionOp }).map(([name, op]) => [op, name]),
-);
+const OPERATION_NAMES = new Map<number, string>(Object.entries({ ...Op, ...Op }).map(([name, op]) => [op, name]));
 
 /** Tells the log, the counters and `diagnostics_channel` what one session does. */
 export class Diagnostics {

@@ -1,10 +1,10 @@
 import dns from "node:dns/promises";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Address } from "../contracts/membership.ts";
+import { formatAddress } from "../contracts/membership-text.ts";
 import { PASSWORD_BYTES } from "../protocol/codes.ts";
 import { Writer } from "../protocol/jute.ts";
-import type { Address } from "../protocol/membership.ts";
-import { formatAddress } from "../protocol/membership-text.ts";
 import { onAbort } from "./abort.ts";
 import { Connection } from "./connection.ts";
 import type { Diagnostics } from "./diagnostics.ts";

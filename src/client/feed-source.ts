@@ -1,8 +1,10 @@
 /** Pages of the change feed, from whichever server still has them. */
-import { ChangeType, Extension, ExtensionOp, FROM_NOW, UNKNOWN_EPOCH } from "../protocol/extensions.ts";
+
+import type { Address } from "../contracts/membership.ts";
+import { formatAddress } from "../contracts/membership-text.ts";
+import { Op } from "../protocol/codes.ts";
+import { ChangeType, Extension, FROM_NOW, UNKNOWN_EPOCH } from "../protocol/extensions.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
-import type { Address } from "../protocol/membership.ts";
-import { formatAddress } from "../protocol/membership-text.ts";
 import { hex } from "../protocol/zxid.ts";
 import { throwIfAborted } from "./abort.ts";
 import type { Chroot } from "./address.ts";
@@ -55,7 +57,7 @@ export function pageRequest(
   epochId = UNKNOWN_EPOCH,
 ): Request<Page> {
   return {
-    op: ExtensionOp.changes,
+    op: Op.changes,
     extension: Extension.changes,
     unordered: true,
     path,

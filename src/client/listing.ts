@@ -1,8 +1,8 @@
 import { posix } from "node:path";
-import { Extension, ExtensionOp, NO_CURSOR } from "../protocol/extensions.ts";
+import { Op } from "../protocol/codes.ts";
+import { Extension, NO_CURSOR } from "../protocol/extensions.ts";
 import { childPath } from "../protocol/paths.ts";
 import type { Request } from "./call.ts";
-import type { Client } from "./client.ts";
 import type { Connection } from "./connection.ts";
 import {
   BadArgumentsError,
@@ -12,8 +12,14 @@ import {
   NoNodeError,
   UnimplementedError,
 } from "./errors.ts";
+import type { Operations } from "./operations.ts";
 import type { ReadOptions } from "./options.ts";
 import { type NodeData, nothing, readName, readNodeData } from "./requests.ts";
+
+/** What this file uses of a client. */
+interface Lister extends Operations {
+  readonly extensions: readonly string[];
+}
 
 export interface Child {
   readonly name: string;
@@ -49,7 +55,7 @@ type Entry = Child & Partial<NodeData>;
 type Pages = AsyncGenerator<Entry[], boolean>;
 
 /** A listing that loses its connection starts over, and passes over the children that it has given already. */
-export async function* listChildren(zk: Client, path: string, options: ListOptions): AsyncGenerator<Entry> {
+export async function* listChildren(zk: Lister, path: string, options: ListOptions): AsyncGenerator<Entry> {
   const given: string[] = [];
   for (let isComplete = false; !isComplete; ) {
     const earlier = new Set(given);
@@ -71,7 +77,7 @@ export async function* listChildren(zk: Client, path: string, options: ListOptio
 }
 
 /** For a server without the extension, which sends all names in one reply. */
-async function* plainPages(zk: Client, path: string, options: ListOptions): Pages {
+async function* plainPages(zk: Lister, path: string, options: ListOptions): Pages {
   const { signal, consistency } = options;
   const names = await zk.getChildren(path, { signal, consistency });
   const withData = async (child: Child): Promise<Entry[]> => {
@@ -94,12 +100,12 @@ async function* plainPages(zk: Client, path: string, options: ListOptions): Page
   return true;
 }
 
-async function* serverPages(zk: Client, path: string, options: ListOptions): Pages {
+async function* serverPages(zk: Lister, path: string, options: ListOptions): Pages {
   const { signal, data = false } = options;
   let cursor = NO_CURSOR;
   let connection: Connection | undefined;
   const request = (limit: number): Request<Entry[]> => ({
-    op: ExtensionOp.listChildren,
+    op: Op.listChildren,
     extension: Extension.listChildren,
     path,
     write: (writer) => writer.string(zk.chroot.toServer(path)).int(cursor).int(limit).bool(data),

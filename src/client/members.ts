@@ -1,6 +1,6 @@
 /** Where the members of an ensemble take clients. */
-import type { Member } from "../protocol/membership.ts";
-import { isWildcard, parseMembership } from "../protocol/membership-text.ts";
+import type { Member } from "../contracts/membership.ts";
+import { isWildcard, parseMembership } from "../contracts/membership-text.ts";
 
 export interface Target {
   readonly id?: number;

@@ -4,9 +4,18 @@ import { childPath, parentPath } from "../protocol/paths.ts";
 import type { Acl, Stat } from "../protocol/records.ts";
 import { copyOfAcl, copyOfValue } from "./arguments.ts";
 import { briefly } from "./briefly.ts";
-import type { Client } from "./client.ts";
 import { AbortError, ignore, NoNodeError } from "./errors.ts";
-import type { CallOptions, Value } from "./options.ts";
+import type { Operations } from "./operations.ts";
+import type { CallOptions, State, Value } from "./options.ts";
+
+/** What this file uses of a client. */
+interface Creator extends Operations {
+  readonly state: State;
+  readonly sessionId: bigint;
+  readonly sessionSignal: AbortSignal;
+  retry<T>(attempt: (isRepeat: boolean) => Promise<T>, options: CallOptions): Promise<T>;
+  ensurePath(path: string, options: CallOptions & { readonly container: boolean }): Promise<void>;
+}
 
 export interface ProtectedCreateOptions extends CallOptions {
   readonly acl?: readonly Acl[];
@@ -18,7 +27,7 @@ export interface CreatedNode {
 }
 
 export async function createProtected(
-  zk: Client,
+  zk: Creator,
   path: string,
   value: Value,
   { signal, acl: givenAcl }: ProtectedCreateOptions,
@@ -53,7 +62,7 @@ export async function createProtected(
 
 /** A node that an earlier session left behind does not count, since it is about to go. */
 async function findOwn(
-  zk: Client,
+  zk: Creator,
   parent: string,
   prefix: string,
   signal: AbortSignal | undefined,
@@ -67,7 +76,7 @@ async function findOwn(
   return undefined;
 }
 
-function removeStray(zk: Client, parent: string, prefix: string, signal: AbortSignal): Promise<void> {
+function removeStray(zk: Creator, parent: string, prefix: string, signal: AbortSignal): Promise<void> {
   const remove = async (): Promise<void> => {
     const stray = await findOwn(zk, parent, prefix, signal);
     if (stray) await zk.delete(stray.path, { signal });

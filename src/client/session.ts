@@ -1,6 +1,6 @@
+import type { Address } from "../contracts/membership.ts";
+import { formatAddress } from "../contracts/membership-text.ts";
 import { Writer } from "../protocol/jute.ts";
-import type { Address } from "../protocol/membership.ts";
-import { formatAddress } from "../protocol/membership-text.ts";
 import { onAbort, orAbort, throwIfAborted } from "./abort.ts";
 import { Backlog } from "./backlog.ts";
 import { Call, type Request } from "./call.ts";

@@ -1,6 +1,6 @@
 import { connect as connectPlain } from "node:net";
 import { type ConnectionOptions, connect as connectTls } from "node:tls";
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 import { socketProblem } from "./socket-problem.ts";
 
 const PATIENCE_MS = 3000;

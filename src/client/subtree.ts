@@ -1,10 +1,17 @@
 import { childPath, parentPath } from "../protocol/paths.ts";
 import { copyOfValue } from "./arguments.ts";
-import type { Client } from "./client.ts";
 import { BadVersionError, ignore, NoAuthError, NodeExistsError, NoNodeError, NotEmptyError } from "./errors.ts";
-import { skipUnreadable, type WalkOptions } from "./listing.ts";
+import { type Child, type ListOptions, skipUnreadable, type WalkOptions } from "./listing.ts";
+import type { Operations } from "./operations.ts";
 import type { CallOptions, Value } from "./options.ts";
 import type { NodeData } from "./requests.ts";
+
+/** What this file uses of a client. */
+interface Lister extends Operations {
+  create(path: string, data: Value, options: CallOptions & { readonly container?: boolean }): Promise<string>;
+  listChildren(path: string, options: ListOptions & { data: true }): AsyncGenerator<Child & NodeData>;
+  listChildren(path: string, options: ListOptions): AsyncGenerator<Child>;
+}
 
 export interface Znode extends NodeData {
   readonly path: string;
@@ -20,7 +27,7 @@ export type Updater = (current: NodeData) => Value | Promise<Value>;
 const DELETES_IN_FLIGHT = 500;
 
 export async function ensurePath(
-  zk: Client,
+  zk: Lister,
   path: string,
   { signal, container }: CallOptions & { container?: boolean },
 ): Promise<void> {
@@ -40,7 +47,7 @@ export async function ensurePath(
 }
 
 /** It keeps a stack of its own, since nested generators would pass each node up through every level. */
-export async function* walk(zk: Client, path: string, options: WalkOptions): AsyncGenerator<Znode> {
+export async function* walk(zk: Lister, path: string, options: WalkOptions): AsyncGenerator<Znode> {
   const { signal, consistency } = options;
   yield { path, ...(await zk.getData(path, { signal, consistency })) };
   const levelOf = (parent: string) => ({ parent, children: zk.listChildren(parent, { ...options, data: true }) });
@@ -61,7 +68,7 @@ export async function* walk(zk: Client, path: string, options: WalkOptions): Asy
   }
 }
 
-export async function deleteAll(zk: Client, root: string, { signal, onProgress }: DeleteAllOptions): Promise<number> {
+export async function deleteAll(zk: Lister, root: string, { signal, onProgress }: DeleteAllOptions): Promise<number> {
   const isSystemNode = (path: string): boolean => zk.chroot.prefix + path === "/zookeeper";
   const parents: string[] = [];
   let deleted = 0;
@@ -99,7 +106,7 @@ export async function deleteAll(zk: Client, root: string, { signal, onProgress }
   return deleted;
 }
 
-export async function update(zk: Client, path: string, change: Updater, { signal }: CallOptions): Promise<NodeData> {
+export async function update(zk: Lister, path: string, change: Updater, { signal }: CallOptions): Promise<NodeData> {
   for (;;) {
     const current = await zk.getData(path, { signal, consistency: "local" });
     const value = copyOfValue(await change(current));

@@ -1,5 +1,5 @@
+import { Queue } from "../base/queue.ts";
 import { AddWatchMode, Code, Op, WatcherType } from "../protocol/codes.ts";
-import { Queue } from "../protocol/queue.ts";
 import { onAbort } from "./abort.ts";
 import type { Chroot } from "./address.ts";
 import { checkFunction } from "./arguments.ts";

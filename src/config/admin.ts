@@ -1,4 +1,4 @@
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 import { flag, host, port, positive, size, text } from "./kinds.ts";
 import type { Settings } from "./settings.ts";
 import { requireStores, type TlsConfig } from "./tls.ts";

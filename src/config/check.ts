@@ -1,6 +1,6 @@
 /** Mistakes that a server would start with: in one configuration, and between those of several servers. */
-import { type Address, type Member, votersOf } from "../protocol/membership.ts";
-import { formatMember, formatMembership, isLoopback, isWildcard } from "../protocol/membership-text.ts";
+import { type Address, type Member, votersOf } from "../contracts/membership.ts";
+import { formatMember, formatMembership, isLoopback, isWildcard } from "../contracts/membership-text.ts";
 import type { Config } from "./config.ts";
 
 export interface Finding {

@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 import { type AdminConfig, readAdmin } from "./admin.ts";
 import { readEnsemble } from "./ensemble.ts";
 import { ConfigError, defineEntry, type Entry, environmentEntries, fileEntries } from "./entries.ts";

@@ -1,7 +1,7 @@
 /** Who the servers are, and which of them this one is: the `server.N` lines, the dynamic file and `myid`. */
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { type Address, type Member, type Membership, votersOf } from "../protocol/membership.ts";
+import { type Address, type Member, type Membership, votersOf } from "../contracts/membership.ts";
 import {
   checkMembership,
   formatAddress,
@@ -9,7 +9,7 @@ import {
   MembershipError,
   parseMembership,
   parseServerId,
-} from "../protocol/membership-text.ts";
+} from "../contracts/membership-text.ts";
 import { ConfigError, type Entry, fileEntries, readText } from "./entries.ts";
 import { flag, host, oneOf, path, port, refusal, uncommented } from "./kinds.ts";
 import { Settings } from "./settings.ts";

@@ -1,7 +1,7 @@
 /** Who may connect, and how they prove it. It holds passwords: show none of it. */
 import { getHashes } from "node:crypto";
 import { resolve } from "node:path";
-import type { Address } from "../protocol/membership.ts";
+import type { Address } from "../contracts/membership.ts";
 import { flag, host, type Kind, list, only, path, port, refusal, text, uncommented } from "./kinds.ts";
 import type { Settings } from "./settings.ts";
 import { readTls, requireStores, type TlsConfig } from "./tls.ts";

@@ -1,7 +1,7 @@
 /** Who may talk to the console. */
 import { randomBytes, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
-import { formatAddress } from "../protocol/membership-text.ts";
+import { formatAddress } from "../contracts/membership-text.ts";
 
 export class Refusal extends Error {
   override readonly name = "Refusal";

@@ -5,7 +5,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { ZooKeeperError } from "../client/index.ts";
-import { formatAddress, isWildcard } from "../protocol/membership-text.ts";
+import { formatAddress, isWildcard } from "../contracts/membership-text.ts";
 import { Calls, type Target } from "./calls.ts";
 import { Guards, Refusal } from "./guards.ts";
 import type { Failure } from "./messages.ts";

@@ -8,9 +8,6 @@ export const DISCOVERY_PATH = "/zookeeper/./extensions";
 
 export const Extension = { changes: "changes", listChildren: "listChildren", quorumSync: "quorumSync" } as const;
 
-/** "Z" and a number: far from ZooKeeper's opcodes and from ClickHouse Keeper's, which lie below 1000. */
-export const ExtensionOp = { changes: 0x5a01, listChildren: 0x5a02 } as const;
-
 /** The first three are the numbers of the watch events. */
 export const ChangeType = { created: 1, deleted: 2, dataChanged: 3, aclChanged: 5 } as const;
 

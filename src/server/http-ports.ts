@@ -1,13 +1,13 @@
 import type { Socket } from "node:net";
 import type { AdminContext } from "../admin/http/command.ts";
 import type { Endpoint } from "../admin/http/endpoint.ts";
-import type { Address } from "../protocol/membership.ts";
-import { Listener } from "./listener.ts";
-import { sparingly } from "./log.ts";
-import type { ClientGate } from "./security/clients.ts";
-import { openAdminGate } from "./security/index.ts";
-import type { Sockets } from "./sockets.ts";
-import { remoteAddressOf } from "./transport.ts";
+import type { Address } from "../contracts/membership.ts";
+import { Listener } from "../host/listener.ts";
+import { sparingly } from "../host/log.ts";
+import type { ClientGate } from "../host/security/clients.ts";
+import { openAdminGate } from "../host/security/index.ts";
+import type { Sockets } from "../host/sockets.ts";
+import { remoteAddressOf } from "../host/transport.ts";
 
 const BACKLOG = 511;
 const CONNECTIONS_PER_ADDRESS = 64;

@@ -1,8 +1,8 @@
 import { loadConfig } from "../config/config.ts";
-import type { Log } from "../protocol/host.ts";
+import type { Log } from "../contracts/host.ts";
+import { createLog } from "../host/log.ts";
+import type { SecurityOptions } from "../host/security/index.ts";
 import type { Interceptor } from "./interceptor.ts";
-import { createLog } from "./log.ts";
-import type { SecurityOptions } from "./security/index.ts";
 import { NodeServer } from "./server.ts";
 
 export type { AuthProvider, ClientPeer } from "../auth/provider.ts";

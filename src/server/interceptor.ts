@@ -1,5 +1,5 @@
-import type { Host } from "../protocol/host.ts";
-import type { PortsContext } from "./ports.ts";
+import type { Host } from "../contracts/host.ts";
+import type { PortsContext } from "../host/ports.ts";
 
 /** The part of the core that takes new connections. */
 export type Acceptor = PortsContext["core"];

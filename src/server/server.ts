@@ -2,22 +2,22 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Monitor } from "../admin/monitor.ts";
 import { answerWord } from "../admin/words.ts";
 import type { Config } from "../config/config.ts";
-import type { Host, Log } from "../protocol/host.ts";
-import type { Member, Membership } from "../protocol/membership.ts";
-import { formatAddress, formatMembership, isWildcard } from "../protocol/membership-text.ts";
+import type { Host, Log } from "../contracts/host.ts";
+import type { Member, Membership } from "../contracts/membership.ts";
+import { formatAddress, formatMembership, isWildcard } from "../contracts/membership-text.ts";
+import { NodeClock, nodeRandom } from "../host/clock.ts";
+import { NodeFolder } from "../host/disk.ts";
+import { recordMembership } from "../host/dynamic-file.ts";
+import { hasZooKeeperFolders, lockAndMakeFolders } from "../host/folders.ts";
+import { Guard } from "../host/guard.ts";
+import type { ServerLog } from "../host/log.ts";
+import { PeerDialer } from "../host/peer-dialer.ts";
+import { Ports } from "../host/ports.ts";
+import { openSecurity, type SecurityOptions } from "../host/security/index.ts";
+import { Sockets } from "../host/sockets.ts";
 import { VERSION } from "../protocol/version.ts";
 import { Replica } from "../replica/replica.ts";
-import { NodeClock, nodeRandom } from "./clock.ts";
-import { Dialler } from "./dialler.ts";
-import { NodeFolder } from "./disk.ts";
-import { recordMembership } from "./dynamic-file.ts";
-import { hasZooKeeperFolders, lockAndMakeFolders } from "./folders.ts";
-import { Guard } from "./guard.ts";
 import type { Interceptor } from "./interceptor.ts";
-import type { ServerLog } from "./log.ts";
-import { Ports } from "./ports.ts";
-import { openSecurity, type SecurityOptions } from "./security/index.ts";
-import { Sockets } from "./sockets.ts";
 
 /** How long the core has to hand over and seal its log. */
 const STOP_LIMIT_MS = 10_000;
@@ -111,13 +111,14 @@ export class NodeServer {
     const logFolder = config.logFolder === config.dataFolder ? dataFolder : this.openFolder(config.logFolder);
     const clock = new NodeClock(guard);
     const sockets = new Sockets();
-    const network = new Dialler(guard, sockets, security, config.connectTimeout);
+    const network = new PeerDialer(guard, sockets, security, config.connectTimeout);
     const { interceptor } = this.options;
     const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder };
     const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, {
       authority: security.authority,
       audit: security.audit,
       answerWord: (word) => answerWord(monitor, word),
+      committed: (bytes, latency) => monitor.countCommit(bytes, latency),
       membershipChanged: (membership) => {
         security.membershipChanged(membership);
         this.adopt(membership);
@@ -127,6 +128,7 @@ export class NodeServer {
     const ports = new Ports({ config, log, guard, sockets, security, core });
     const monitor = new Monitor(
       replica,
+      security.authority,
       config,
       sockets.fileLimit,
       () => config.client && ports.clientAddress?.port,
@@ -156,7 +158,7 @@ export class NodeServer {
 
     await Promise.race([new Promise<void>((ready) => guard.run(() => replica.load(ready))), this.ended]);
     if (this.state !== "running") return;
-    this.warnIfOverruled(replica.zab.history.membership);
+    this.warnIfOverruled(replica.report().membership);
     this.replica = replica;
     this.ports = ports;
     await ports.listenAs(this.self, true);

@@ -1,6 +1,6 @@
 /** What the three kinds of file have in common: their names, their first frame, and how damage is reported. */
-import { beginFrame, endFrame, type Frame, MAX_FRAME_BYTES, openFrame } from "../protocol/frames.ts";
-import type { DiskFile, Folder } from "../protocol/host.ts";
+import { beginFrame, endFrame, type Frame, MAX_FRAME_BYTES, openFrame } from "../contracts/frames.ts";
+import type { DiskFile, Folder } from "../contracts/host.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
 
 export const FORMAT_VERSION = 1;

@@ -2,8 +2,9 @@
  * Disk work that takes several steps is a generator that yields whatever it waits for. Unlike a promise, it goes on
  * only when the host calls back, so a simulator decides the order of everything.
  */
-import type { Clock, DiskFile, Done, Folder } from "../protocol/host.ts";
-import { Queue } from "../protocol/queue.ts";
+
+import { Queue } from "../base/queue.ts";
+import type { Clock, DiskFile, Done, Folder } from "../contracts/host.ts";
 
 export type Step = (done: Done) => void;
 export type Job<T = void> = Generator<Step, T, void>;

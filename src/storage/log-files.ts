@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import type { Batch } from "../protocol/batch.ts";
-import type { DiskFile, Folder, Random } from "../protocol/host.ts";
-import type { LogCursor } from "../protocol/journal.ts";
+import type { Batch } from "../contracts/batch.ts";
+import type { DiskFile, Folder, Random } from "../contracts/host.ts";
+import type { LogCursor } from "../contracts/journal.ts";
 import { DamageError, dataFile } from "./files.ts";
 import { type Job, removed, synced } from "./jobs.ts";
 import { encodeRecordHeader, encodeSegmentHeader, RECORD_HEADER_BYTES, Segment, SegmentReader } from "./segments.ts";

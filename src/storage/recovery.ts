@@ -1,8 +1,9 @@
 /** Reads a server's folders and works out what they hold. It changes nothing, so tools use it too. */
-import type { Batch } from "../protocol/batch.ts";
-import type { Folder, Host } from "../protocol/host.ts";
-import { Queue } from "../protocol/queue.ts";
-import type { StateMachine } from "../protocol/state-machine.ts";
+
+import { Queue } from "../base/queue.ts";
+import type { Batch } from "../contracts/batch.ts";
+import type { Folder, Host } from "../contracts/host.ts";
+import type { StateMachine } from "../contracts/state-machine.ts";
 import { hex, later } from "../protocol/zxid.ts";
 import { catchDamage, DamageError, type DataFile, dataFile, listFiles } from "./files.ts";
 import { type Job, nextTurn } from "./jobs.ts";
@@ -27,7 +28,7 @@ export class Recovery {
   /** None in a new folder. */
   readonly segments: Segment[] = [];
   /** A last segment whose creation a crash cut short. */
-  stillborn: DataFile | undefined = undefined;
+  unfinishedSegment: DataFile | undefined = undefined;
   /** In the newest segment: how far it is known to be durable, and where a torn write ends. */
   vouchedEnd = 0;
   tornEnd = 0;
@@ -56,7 +57,7 @@ export class Recovery {
       // A first start makes its log before its state file, and may have crashed in between.
       const isNew = !saved && allSnapshots.length === 0 && allLogs.every((file) => isBlank(logFolder, file));
       if (isNew) return;
-      this.state = { ...FIRST_STATE, generation, standing: "damaged" };
+      this.state = { ...FIRST_STATE, generation, dataState: "damaged" };
       this.stateDamage = saved ?? new DamageError(dataFolder, STATE_FILE, 0, "the file is missing");
     }
     const isCurrent = (file: DataFile): boolean => file.generation === this.state.generation;
@@ -64,12 +65,12 @@ export class Recovery {
     this.commit = this.state.committed;
     yield* this.loadNewestSound(snapshots);
     const logs = allLogs.filter(isCurrent);
-    if (this.isStillborn(logs.at(-1))) this.stillborn = logs.pop();
+    if (this.isUnfinished(logs.at(-1))) this.unfinishedSegment = logs.pop();
     this.damage = (yield* this.replay(logs)) ?? this.checkEnd(snapshots.at(-1)?.zxid ?? 0n);
   }
 
   /** A segment gets its first record only once the state file names it. */
-  private isStillborn(file: DataFile | undefined): boolean {
+  private isUnfinished(file: DataFile | undefined): boolean {
     if (!file || file.zxid <= this.state.newestSegment || this.stateDamage) return false;
     return catchDamage(() => new SegmentReader(this.host.logFolder, file).close()) instanceof DamageError;
   }
@@ -156,7 +157,7 @@ export class Recovery {
   /** The log must reach as far as anything else on disk says that it did. */
   private checkEnd(newestSnapshot: bigint): DamageError | undefined {
     const newest = this.segments[this.segments.length - 1];
-    const needed = later(later(this.commit, newestSnapshot), this.stillborn?.zxid ?? 0n);
+    const needed = later(later(this.commit, newestSnapshot), this.unfinishedSegment?.zxid ?? 0n);
     if (newest.file.zxid < this.state.newestSegment) return this.missing(this.state.newestSegment);
     if (this.last >= needed) return undefined;
     const fault = `the log stops at zxid ${hex(this.last)}, but it had reached ${hex(needed)}`;

@@ -1,8 +1,8 @@
 /** The layout of a log segment: a header frame, then records. A record holds one batch or, as a seal, none. */
 import { crc32 } from "node:zlib";
-import { type Batch, readBatch } from "../protocol/batch.ts";
-import { checksumOf, type Frame, MAX_FRAME_BYTES, openFrame } from "../protocol/frames.ts";
-import type { Folder } from "../protocol/host.ts";
+import { type Batch, readBatch } from "../contracts/batch.ts";
+import { checksumOf, type Frame, MAX_FRAME_BYTES, openFrame } from "../contracts/frames.ts";
+import type { Folder } from "../contracts/host.ts";
 import { MalformedError } from "../protocol/jute.ts";
 import { type DataFile, encodeHeader, FrameFile } from "./files.ts";
 

@@ -1,9 +1,9 @@
 /** The layout of a snapshot: a header frame, a frame for each chunk, and one that counts them. */
-import { readEpochs, writeEpochs } from "../protocol/epochs.ts";
-import { beginFrame, endFrame } from "../protocol/frames.ts";
-import type { Clock, DiskFile, Done, Folder } from "../protocol/host.ts";
+import { readEpochs, writeEpochs } from "../contracts/epochs.ts";
+import { beginFrame, endFrame } from "../contracts/frames.ts";
+import type { Clock, DiskFile, Done, Folder } from "../contracts/host.ts";
+import type { SnapshotHead, SnapshotSink } from "../contracts/state-machine.ts";
 import { MalformedError, Writer } from "../protocol/jute.ts";
-import type { SnapshotHead, SnapshotSink } from "../protocol/state-machine.ts";
 import { catchDamage, DamageError, type DataFile, encodeHeader, FrameFile } from "./files.ts";
 import { type Job, nextTurn, synced } from "./jobs.ts";
 

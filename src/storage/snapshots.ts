@@ -1,6 +1,6 @@
-import type { Host } from "../protocol/host.ts";
-import type { OutgoingSnapshot } from "../protocol/journal.ts";
-import type { SnapshotHead, SnapshotSource } from "../protocol/state-machine.ts";
+import type { Host } from "../contracts/host.ts";
+import type { OutgoingSnapshot } from "../contracts/journal.ts";
+import type { SnapshotHead, SnapshotSource } from "../contracts/state-machine.ts";
 import { hex } from "../protocol/zxid.ts";
 import { catchDamage, DamageError, type DataFile, dataFile, listFiles } from "./files.ts";
 import { type Job, nextTurn, removed, type Step, synced } from "./jobs.ts";
@@ -13,6 +13,7 @@ export interface SnapshotSettings {
   readonly snapSizeLimitBytes: number;
   readonly purge: boolean;
   readonly snapRetainCount: number;
+  /** Purging keeps at least this much of the log. */
   readonly logRetainBytes: number;
 }
 
@@ -21,8 +22,8 @@ const DISCARD = { add(): void {}, finish(): void {} };
 /** The snapshots of one generation: when the next is due, taking it, and purging what it makes needless. */
 export class Snapshots {
   newest: { readonly file: DataFile; readonly size: number } | undefined = undefined;
-  /** Set when damage has made the snapshot or the log unfit to pass on. */
-  needed = false;
+  /** Somebody has asked for one, or damage has made the snapshot or the log unfit to pass on. */
+  private needed = false;
   private running = false;
   private retired = false;
   private whenIdle: (() => void) | undefined = undefined;
@@ -47,6 +48,10 @@ export class Snapshots {
     if (this.needed || (snapSizeLimitBytes > 0 && this.bytes > snapSizeLimitBytes * this.share)) return true;
     // A large tree waits for a log to match, or filling it would cost the square of its size.
     return this.count > snapCount * this.share && this.bytes >= (this.newest?.size ?? 0) * this.share;
+  }
+
+  request(): void {
+    this.needed = true;
   }
 
   countApplied(count: number, bytes: number): void {

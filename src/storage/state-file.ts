@@ -1,11 +1,11 @@
-import type { Folder } from "../protocol/host.ts";
-import { NO_LEADER, STANDINGS, type Vows } from "../protocol/journal.ts";
+import type { Folder } from "../contracts/host.ts";
+import { DATA_STATES, NO_LEADER, type PersistentState } from "../contracts/journal.ts";
 import { encodeHeader, FrameFile } from "./files.ts";
 import { type Job, synced } from "./jobs.ts";
 
 export const STATE_FILE = "zabra.state";
 
-export interface SavedState extends Vows {
+export interface SavedState extends PersistentState {
   /** Files of any other generation are left over. */
   readonly generation: number;
   /** This segment exists and the log reaches `committed`, so that a lost file or tail does not go unnoticed. */
@@ -16,7 +16,7 @@ export interface SavedState extends Vows {
 export const FIRST_STATE: SavedState = {
   acceptedEpoch: 0,
   acceptedLeader: NO_LEADER,
-  standing: "empty",
+  dataState: "empty",
   mustRejoin: false,
   generation: 1,
   newestSegment: 0n,
@@ -30,7 +30,7 @@ export function readState(folder: Folder): SavedState | undefined {
     return file.header("state", (reader) => ({
       acceptedEpoch: reader.int(),
       acceptedLeader: reader.int(),
-      standing: STANDINGS[reader.byte()] ?? "damaged",
+      dataState: DATA_STATES[reader.byte()] ?? "damaged",
       generation: reader.int(),
       newestSegment: reader.long(),
       committed: reader.long(),
@@ -43,7 +43,7 @@ export function readState(folder: Folder): SavedState | undefined {
 
 export function* writeState(folder: Folder, state: SavedState): Job {
   const bytes = encodeHeader("state", (out) => {
-    out.int(state.acceptedEpoch).int(state.acceptedLeader).byte(STANDINGS.indexOf(state.standing));
+    out.int(state.acceptedEpoch).int(state.acceptedLeader).byte(DATA_STATES.indexOf(state.dataState));
     out.int(state.generation).long(state.newestSegment).long(state.committed).bool(state.mustRejoin);
   });
   const file = folder.create(`${STATE_FILE}.tmp`);

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import type { Batch } from "../protocol/batch.ts";
-import type { Host } from "../protocol/host.ts";
-import type { IncomingSnapshot, Journal, OutgoingSnapshot, Vows } from "../protocol/journal.ts";
-import { Queue } from "../protocol/queue.ts";
-import type { SnapshotHead, SnapshotSource, StateMachine } from "../protocol/state-machine.ts";
+import { Queue } from "../base/queue.ts";
+import type { Batch } from "../contracts/batch.ts";
+import type { Host } from "../contracts/host.ts";
+import type { IncomingSnapshot, Journal, OutgoingSnapshot, PersistentState } from "../contracts/journal.ts";
+import type { SnapshotHead, SnapshotSource, StateMachine } from "../contracts/state-machine.ts";
 import { later } from "../protocol/zxid.ts";
 import { catchDamage, DamageError, dataFile, listFiles } from "./files.ts";
 import { type Job, JobQueue, runJob, synced } from "./jobs.ts";
@@ -15,6 +15,7 @@ import { FIRST_STATE, readState, type SavedState, writeState } from "./state-fil
 import { removeGenerationsBut, setAside, tidyAfterCrash } from "./tidy.ts";
 
 export interface StoreSettings extends SnapshotSettings {
+  /** This is the size of a log segment. */
   readonly preAllocBytes: number;
 }
 
@@ -23,19 +24,18 @@ export interface StoreSettings extends SnapshotSettings {
  * fsync covers all batches that wait and can never overtake a truncation.
  */
 export class Store implements Journal {
-  vows: Vows = FIRST_STATE;
+  persistent: PersistentState = FIRST_STATE;
   last = 0n;
   durable = 0n;
   durableCommit = 0n;
   damage: DamageError | undefined = undefined;
   unsyncedBytes = 0;
   readonly fsyncs = { count: 0, totalMs: 0, maxMs: 0 };
-  onDurable: () => void = () => {};
   snapshots: Snapshots;
 
   private readonly log: LogFiles;
   private readonly work: JobQueue;
-  /** The state file as the running job knows it, where `vows` is what was last asked for. */
+  /** The state file as the running job knows it, where `persistent` is what was last asked for. */
   private saved: SavedState = FIRST_STATE;
   /** The latest write to the log. More entries can join it while it is the last job to wait. */
   private group: { readonly job: Job; readonly entries: LogEntry[] } | undefined = undefined;
@@ -50,6 +50,8 @@ export class Store implements Journal {
   constructor(
     private readonly host: Host,
     private readonly settings: StoreSettings,
+    /** It is called whenever `durable` may have risen. */
+    private readonly onDurable: () => void = () => {},
   ) {
     this.log = new LogFiles(host.logFolder, host.random, settings.preAllocBytes);
     this.work = new JobQueue(host.clock);
@@ -64,15 +66,10 @@ export class Store implements Journal {
     return this.work.isIdle;
   }
 
-  /** The log holds everything after this zxid. */
   get logStart(): bigint {
     return later(this.log.segments[0]?.file.zxid ?? 0n, this.readableAfter);
   }
 
-  /**
-   * Replays what is committed into the machine, and hands back the rest. Damage is thrown, with nothing changed,
-   * unless the server has peers to repair it from.
-   */
   recover(machine: StateMachine, hasPeers: () => boolean, done: (tail: Queue<Batch>) => void): void {
     runJob(this.recoverJob(machine, hasPeers), done);
   }
@@ -80,7 +77,7 @@ export class Store implements Journal {
   showsHistory(): boolean {
     const { dataFolder } = this.host;
     const state = catchDamage(() => readState(dataFolder)) ?? FIRST_STATE;
-    if (state instanceof DamageError || state.standing !== "empty" || state.mustRejoin) return true;
+    if (state instanceof DamageError || state.dataState !== "empty" || state.mustRejoin) return true;
     return listFiles(dataFolder, "snapshot").length > 0;
   }
 
@@ -114,9 +111,10 @@ export class Store implements Journal {
     this.enqueue(this.truncateJob(zxid));
   }
 
-  save(vows: Partial<Vows>): void {
-    this.vows = { ...this.vows, ...vows };
-    this.enqueue(this.saveState(vows));
+  save(changes: Partial<PersistentState>): void {
+    assert((changes.acceptedEpoch ?? Infinity) >= this.persistent.acceptedEpoch, "the accepted epoch must not fall");
+    this.persistent = { ...this.persistent, ...changes };
+    this.enqueue(this.saveState(changes));
   }
 
   /** Call it at a steady pace. Once the log has been quiet for a beat, a seal vouches for its last records. */
@@ -181,7 +179,7 @@ export class Store implements Journal {
     this.damage = found.damage;
     // The cause may be a typo in zoo.cfg, so the disk is marked as damaged only when a repair begins to change it.
     this.saved = found.state;
-    this.vows = damage ? { ...found.state, standing: "damaged" } : found.state;
+    this.persistent = damage ? { ...found.state, dataState: "damaged" } : found.state;
     this.durableCommit = this.damage ? found.state.committed : found.applied;
     const { generation } = this.saved;
     this.snapshots = new Snapshots(this.host, this.settings, this.log, generation);
@@ -194,7 +192,7 @@ export class Store implements Journal {
       yield* this.log.resume(found.last);
     }
     if (found.snapshot) this.snapshots.adopt(found.snapshot.file, found.snapshot.size);
-    this.snapshots.needed = found.badSnapshots.length > 0;
+    if (found.badSnapshots.length > 0) this.snapshots.request();
     this.snapshots.countApplied(found.replayedCount, found.replayedBytes);
     this.last = this.durable = found.last;
     this.commitPoint = found.applied;
@@ -279,7 +277,7 @@ export class Store implements Journal {
     yield* writer.finish();
     yield* retired.idle();
     if (damage) {
-      yield* this.saveState({ standing: "damaged" });
+      yield* this.saveState({ dataState: "damaged" });
       setAside(damage);
     }
     // An earlier attempt may have left files under the new generation's number.

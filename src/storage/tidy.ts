@@ -1,5 +1,5 @@
 /** Clears away what a crash leaves behind. Whatever may be of use to an operator is set aside, not deleted. */
-import type { Folder, Host } from "../protocol/host.ts";
+import type { Folder, Host } from "../contracts/host.ts";
 import { type DamageError, listFiles } from "./files.ts";
 import { type Job, removed, synced } from "./jobs.ts";
 import type { Recovery } from "./recovery.ts";
@@ -12,7 +12,7 @@ export function* tidyAfterCrash(host: Host, found: Recovery): Job {
     log.warn(`${damage.message}. An older snapshot and the log make up for it.`);
     setAside(damage);
   }
-  if (found.stillborn) yield removed(logFolder, found.stillborn.name);
+  if (found.unfinishedSegment) yield removed(logFolder, found.unfinishedSegment.name);
   for (const name of dataFolder.list()) if (/^zabra[.-].*\.tmp$/.test(name)) yield removed(dataFolder, name);
 
   const newest = found.segments[found.segments.length - 1];

@@ -1,4 +1,4 @@
-import type { Link, LinkHandler } from "../protocol/host.ts";
+import type { Link, LinkHandler } from "../contracts/host.ts";
 
 /** What decides whether a link's traffic may pass. */
 export interface Blockade {

@@ -1,4 +1,4 @@
-import type { Clock, Host, Link, LinkHandler, Network } from "../protocol/host.ts";
+import type { Clock, Host, Link, LinkHandler, Network } from "../contracts/host.ts";
 import type { Acceptor, Interceptor } from "../server/interceptor.ts";
 import { ClientLink } from "./client-link.ts";
 import { type Blockade, FaultyLink } from "./faulty-link.ts";

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { EventType, Op } from "../protocol/codes.ts";
+import { EventType } from "../protocol/codes.ts";
 import type { Writer } from "../protocol/jute.ts";
 import type { Acl } from "../protocol/records.ts";
 import { Field, Kind, NO_NODE } from "./nodes.ts";
 import { hasQuotas, recordUsage } from "./quotas.ts";
-import { type Change, isCreate, isDelete, type Transactions } from "./transactions.ts";
+import { type Change, isCreate, isDelete, type Transactions, TxnType } from "./transactions.ts";
 import { CONFIG_NODE, type Tree } from "./tree.ts";
 
 /** Hears of each change as it is applied. Only a create or a delete has a `parentAcl`. */
@@ -29,8 +29,8 @@ export function applyTransaction(
   result?: Writer,
 ): void {
   const { type } = transaction;
-  if (type === Op.error) return;
-  if (type === Op.createSession) {
+  if (type === TxnType.error) return;
+  if (type === TxnType.createSession) {
     const { timeout, password } = transaction.sessionTerms();
     tree.openSession(transaction.session, timeout, password);
     return;
@@ -38,24 +38,30 @@ export function applyTransaction(
   for (let change = transaction.nextChange(); change; change = transaction.nextChange()) {
     const node = applyChange(tree, transaction, change, observer);
     if (!result) continue;
-    if (type === Op.multi) {
-      const partType = isCreate(change.type) && change.type !== Op.create ? Op.create2 : change.type;
+    if (type === TxnType.multi) {
+      const partType = isCreate(change.type) && change.type !== TxnType.create ? TxnType.create2 : change.type;
       result.int(partType).bool(false).int(0);
     }
     writeResult(tree, change, node, result);
   }
-  if (type === Op.multi) result?.int(-1).bool(true).int(-1);
-  if (type === Op.closeSession) tree.closeSession(transaction.session);
+  if (type === TxnType.multi) result?.int(-1).bool(true).int(-1);
+  if (type === TxnType.closeSession) tree.closeSession(transaction.session);
 }
 
 function applyChange(tree: Tree, transaction: Transactions, change: Change, observer?: ChangeObserver): number {
-  if (isCreate(change.type)) return create(tree, transaction, change, observer);
+  const { type } = change;
+  if (isCreate(type)) return create(tree, transaction, change, observer);
   const node = tree.nodes.find(change.reader.view, change.pathStart, change.pathLength);
   assert(node !== NO_NODE, "a transaction names a node that does not exist");
-  if (change.type === Op.setData || change.type === Op.reconfig) setData(tree, transaction, change, node, observer);
-  else if (isDelete(change.type)) remove(tree, transaction, change, node, observer);
-  else if (change.type === Op.setACL) setAcl(tree, change, node);
-  else assert(change.type === Op.check, "a transaction is of a type that this release does not know");
+  if (type === TxnType.setData || type === TxnType.reconfig) setData(tree, transaction, change, node, observer);
+  else if (isDelete(type)) remove(tree, transaction, change, node, observer);
+  else if (type === TxnType.setACL) setAcl(tree, change, node);
+  // Through `satisfies`, the compiler names any type that has no branch here.
+  else
+    assert(
+      (type satisfies typeof TxnType.check) === TxnType.check,
+      "a change is of a type that this release does not know",
+    );
   return node;
 }
 
@@ -129,6 +135,6 @@ function setAcl(tree: Tree, change: Change, node: number): void {
 function writeResult(tree: Tree, change: Change, node: number, result: Writer): void {
   const { type } = change;
   if (isCreate(type)) result.span(change.reader.view, change.pathStart, change.pathLength);
-  if (type === Op.reconfig) tree.nodes.writeData(node, result);
-  if (type !== Op.create && type !== Op.check && !isDelete(type)) tree.nodes.writeStat(node, result);
+  if (type === TxnType.reconfig) tree.nodes.writeData(node, result);
+  if (type !== TxnType.create && type !== TxnType.check && !isDelete(type)) tree.nodes.writeStat(node, result);
 }

@@ -8,10 +8,11 @@ import { type PendingNode, PendingTree } from "./pending.ts";
 import { hasQuotas, quotaBreach } from "./quotas.ts";
 import {
   beginTransaction,
-  isCreate,
+  type ChangeType,
   NO_DATA,
   refuseTransaction,
   type TransactionHeader,
+  TxnType,
   writeChange,
 } from "./transactions.ts";
 import { CONFIG_PATH, SYSTEM_PATHS, type Tree } from "./tree.ts";
@@ -21,6 +22,7 @@ export interface PrepareSettings {
   readonly extendedTypesEnabled: boolean;
   readonly enforceQuota: boolean;
   readonly quotaAllowsShrinking?: boolean;
+  /** At this size the tree refuses to grow. */
   readonly maxTreeBytes: number;
   readonly maxRequestBytes: number;
 }
@@ -54,17 +56,14 @@ export class Preparer {
   }
 
   /** Writes exactly one transaction: a refusal is ordered like any other write. */
-  request(type: number, body: Reader, by: Requester, out: Writer): void {
+  request(op: number, body: Reader, by: Requester, out: Writer): void {
+    const decoded = decode(op, body);
+    const type = !decoded ? TxnType.error : Array.isArray(decoded) ? TxnType.multi : decoded.type;
     const start = beginTransaction(out, type, by);
-    try {
-      if (type === Op.multi) this.multi(readMulti(body), by, out, start);
-      else {
-        const code = this.change(new WriteRequest(type, body), by, out);
-        if (code !== Code.Ok) refuseTransaction(out, start, code);
-      }
-    } catch (error) {
-      if (!(error instanceof MalformedError)) throw error;
-      refuseTransaction(out, start, Code.MarshallingError);
+    if (Array.isArray(decoded)) this.multi(decoded, by, out, start);
+    else {
+      const code = decoded ? this.change(decoded, by, out) : Code.MarshallingError;
+      if (code !== Code.Ok) refuseTransaction(out, start, code);
     }
     out.endSized(start);
   }
@@ -97,9 +96,14 @@ export class Preparer {
   }
 
   /** One transaction of `type` that deletes childless nodes, unchecked. */
-  deleteAll(type: number, paths: readonly string[], by: TransactionHeader, out: Writer): void {
+  deleteAll(
+    type: typeof TxnType.delete | typeof TxnType.deleteContainer | typeof TxnType.closeSession,
+    paths: readonly string[],
+    by: TransactionHeader,
+    out: Writer,
+  ): void {
     const start = beginTransaction(out, type, by);
-    for (const path of paths) this.unlink(type === Op.closeSession ? Op.delete : type, path, out);
+    for (const path of paths) this.unlink(type === TxnType.closeSession ? TxnType.delete : type, path, out);
     out.endSized(start);
   }
 
@@ -110,10 +114,10 @@ export class Preparer {
   reconfig(text: string, by: TransactionHeader, out: Writer): void {
     const node = this.pending.at(CONFIG_PATH);
     const data = Buffer.from(text);
-    const start = beginTransaction(out, Op.reconfig, by);
+    const start = beginTransaction(out, TxnType.reconfig, by);
     node.version = ANY_VERSION;
     const span = { source: viewOf(data), dataStart: 0, dataLength: data.length };
-    writeChange(out, Op.reconfig, CONFIG_PATH, span, node.acl.wire, node.version, node.kind);
+    writeChange(out, TxnType.reconfig, CONFIG_PATH, span, node.acl.wire, node.version, node.kind);
     out.endSized(start);
   }
 
@@ -128,19 +132,27 @@ export class Preparer {
   }
 
   private change(request: WriteRequest, by: Requester, out: Writer): number {
-    const { type, path } = request;
-    if (isCreate(type)) return this.create(request, by, out);
-    if (type === Op.delete) return path === null ? Code.MarshallingError : this.delete(request, path, by, out);
+    const { step, path } = request;
+    if (step === "create") return this.create(request, by, out);
+    if (step === "delete") return path === null ? Code.MarshallingError : this.delete(request, path, by, out);
     if (!path) return Code.BadArguments;
     const node = this.pending.at(path);
     // Only well-formed paths exist, so the rules need checking only for a node that is missing.
     if (node.kind === Kind.free && isMalformed(path)) return Code.BadArguments;
-    if (type === Op.setACL) return this.setAcl(request, path, node, by, out);
-    if (node.kind === Kind.free) return Code.NoNode;
-    if (type === Op.setData) return this.setData(request, path, node, by, out);
+    switch (step) {
+      case "setAcl":
+        return this.setAcl(request, path, node, by, out);
+      case "setData":
+        return node.kind === Kind.free ? Code.NoNode : this.setData(request, path, node, by, out);
+      case "check":
+        return node.kind === Kind.free ? Code.NoNode : this.check(request, path, node, by, out);
+    }
+  }
+
+  private check(request: WriteRequest, path: string, node: PendingNode, by: Requester, out: Writer): number {
     if (!this.permits(node, Permission.read, by)) return Code.NoAuth;
     if (!matches(request.version, node.version)) return Code.BadVersion;
-    writeChange(out, Op.check, path, NO_DATA, "", node.version, node.kind);
+    writeChange(out, TxnType.check, path, NO_DATA, "", node.version, node.kind);
     return Code.Ok;
   }
 
@@ -198,7 +210,7 @@ export class Preparer {
 
   private checkCreateMode({ type, flags, ttl }: WriteRequest): number {
     if (flags < 0 || flags > CreateFlag.ttlSequential) return Code.BadArguments;
-    if (flags < CreateFlag.ttl) return type === Op.createTTL || ttl >= 0 ? Code.BadArguments : Code.Ok;
+    if (flags < CreateFlag.ttl) return type === TxnType.createTTL || ttl >= 0 ? Code.BadArguments : Code.Ok;
     if (!this.settings.extendedTypesEnabled) return Code.Unimplemented;
     return ttl > 0 && ttl <= MAX_TTL_MS ? Code.Ok : Code.BadArguments;
   }
@@ -212,11 +224,11 @@ export class Preparer {
     if (node.kind === Kind.free) return Code.NoNode;
     if (!matches(request.version, node.version)) return Code.BadVersion;
     if (node.numChildren > 0) return Code.NotEmpty;
-    this.unlink(Op.delete, path, out);
+    this.unlink(TxnType.delete, path, out);
     return Code.Ok;
   }
 
-  private unlink(type: number, path: string, out: Writer): void {
+  private unlink(type: ChangeType, path: string, out: Writer): void {
     const node = this.pending.at(path);
     writeChange(out, type, path, NO_DATA, node.acl.wire, node.version, node.kind);
     node.kind = Kind.free;
@@ -233,7 +245,7 @@ export class Preparer {
     node.version = nextVersion(node.version);
     node.dataSize = dataSize;
     if (node.kind === Kind.ttl) node.mtime = by.time;
-    writeChange(out, Op.setData, path, request, node.acl.wire, node.version, node.kind);
+    writeChange(out, TxnType.setData, path, request, node.acl.wire, node.version, node.kind);
     return Code.Ok;
   }
 
@@ -247,7 +259,7 @@ export class Preparer {
     if (roomCode !== Code.Ok) return roomCode;
     node.aversion = nextVersion(node.aversion);
     node.acl = acl;
-    writeChange(out, Op.setACL, path, NO_DATA, acl.wire, node.aversion, node.kind);
+    writeChange(out, TxnType.setACL, path, NO_DATA, acl.wire, node.aversion, node.kind);
     return Code.Ok;
   }
 
@@ -292,6 +304,16 @@ export class Preparer {
   }
 }
 
+/** Returns undefined for a request that is malformed. */
+function decode(op: number, body: Reader): WriteRequest | WriteRequest[] | undefined {
+  try {
+    return op === Op.multi ? readMulti(body) : new WriteRequest(op, body);
+  } catch (error) {
+    if (error instanceof MalformedError) return undefined;
+    throw error;
+  }
+}
+
 function hasNoParent(path: string): boolean {
   return !path.includes("/") || path.includes("\0");
 }
@@ -315,7 +337,7 @@ function isSequential(flags: number): boolean {
 }
 
 function kindOf({ type, flags }: WriteRequest): number {
-  if (type === Op.createContainer) return Kind.container;
-  if (type === Op.createTTL) return Kind.ttl;
+  if (type === TxnType.createContainer) return Kind.container;
+  if (type === TxnType.createTTL) return Kind.ttl;
   return flags === CreateFlag.ephemeral || flags === CreateFlag.ephemeralSequential ? Kind.ephemeral : Kind.persistent;
 }

@@ -1,10 +1,30 @@
 /**
- * A transaction is what the leader decided about one request. Its type is ZooKeeper's opcode, and docs/formats.md has
+ * A transaction is what the leader decided about one request. docs/formats.md has
  * the layout. The readers here are reusable cursors that point into a batch, so applying allocates nothing.
  */
-import { Op } from "../protocol/codes.ts";
 import { Reader, type Writer } from "../protocol/jute.ts";
 import { Kind } from "./nodes.ts";
+
+/** What one change does to one node. The numbers are those of ZooKeeper's transactions, and each fits a signed byte. */
+export const ChangeType = {
+  create: 1,
+  delete: 2,
+  setData: 5,
+  setACL: 7,
+  check: 13,
+  create2: 15,
+  reconfig: 16,
+  createContainer: 19,
+  deleteContainer: 20,
+  createTTL: 21,
+} as const;
+export type ChangeType = (typeof ChangeType)[keyof typeof ChangeType];
+
+/** A transaction with one change has that change's type. An opcode is no type: several may be logged as the same. */
+export const TxnType = { ...ChangeType, multi: 14, createSession: -10, closeSession: -11, error: -1 } as const;
+export type TxnType = (typeof TxnType)[keyof typeof TxnType];
+
+type TypeOf<Name extends keyof typeof TxnType> = (typeof TxnType)[Name];
 
 const TYPE_AT = 4;
 const HEADER_BYTES = 29;
@@ -31,7 +51,7 @@ export interface TransactionHeader {
 }
 
 /** Returns where the transaction starts. `Writer.endSized` ends it. */
-export function beginTransaction(out: Writer, type: number, header: TransactionHeader): number {
+export function beginTransaction(out: Writer, type: TxnType, header: TransactionHeader): number {
   const start = out.beginSized();
   out.byte(type).int(header.origin).int(header.session.high).int(header.session.low);
   out.int(header.xid).safeLong(header.time);
@@ -41,7 +61,7 @@ export function beginTransaction(out: Writer, type: number, header: TransactionH
 /** Turns the transaction at `start` into a refusal. A multi names the part that failed and how many it had. */
 export function refuseTransaction(out: Writer, start: number, code: number, culprit = 0, parts = 0): void {
   out.length = start + HEADER_BYTES;
-  out.view.setInt8(start + TYPE_AT, Op.error);
+  out.view.setInt8(start + TYPE_AT, TxnType.error);
   out.int(code).int(culprit).int(parts);
 }
 
@@ -62,7 +82,7 @@ export const NO_DATA: Span = { source: new DataView(new ArrayBuffer(0)), dataSta
 
 export function writeChange(
   out: Writer,
-  type: number,
+  type: ChangeType,
   path: string,
   data: Span,
   aclWire: string,
@@ -75,17 +95,22 @@ export function writeChange(
   if (kind === Kind.ttl && isCreate(type)) out.safeLong(ttl);
 }
 
-export function isCreate(type: number): boolean {
-  return type === Op.create || type === Op.create2 || type === Op.createContainer || type === Op.createTTL;
+export function isCreate(type: number): type is TypeOf<"create" | "create2" | "createContainer" | "createTTL"> {
+  return (
+    type === TxnType.create ||
+    type === TxnType.create2 ||
+    type === TxnType.createContainer ||
+    type === TxnType.createTTL
+  );
 }
 
-export function isDelete(type: number): boolean {
-  return type === Op.delete || type === Op.deleteContainer;
+export function isDelete(type: number): type is TypeOf<"delete" | "deleteContainer"> {
+  return type === TxnType.delete || type === TxnType.deleteContainer;
 }
 
 /** One change to one node. */
 export class Change {
-  type = 0;
+  type: ChangeType = ChangeType.check;
   kind = 0;
   /** The new data version or ACL version. For a create, the parent's new counter. */
   version = 0;
@@ -116,7 +141,7 @@ export class Change {
 
   read(): void {
     const { reader } = this;
-    this.type = reader.byte();
+    this.type = reader.byte() as ChangeType;
     this.kind = reader.byte();
     this.version = reader.int();
     this.pathLength = reader.int();
@@ -131,7 +156,7 @@ export class Change {
 
 /** Steps through the transactions of one batch. */
 export class Transactions {
-  type = 0;
+  type: TxnType = TxnType.error;
   origin = 0;
   xid = 0;
   timeHigh = 0;
@@ -173,7 +198,7 @@ export class Transactions {
     reader.offset = reader.skip(length);
     this.nextAt = reader.offset + length;
     reader.end = this.nextAt;
-    this.type = reader.byte();
+    this.type = reader.byte() as TxnType;
     this.origin = reader.int();
     this.sessionAt = reader.skip(8);
     this.xid = reader.int();
@@ -186,7 +211,8 @@ export class Transactions {
 
   /** The next of the transaction's changes. It is the same object each time. */
   nextChange(): Change | undefined {
-    if (this.reader.remaining === 0 || this.type === Op.error || this.type === Op.createSession) return undefined;
+    if (this.reader.remaining === 0 || this.type === TxnType.error || this.type === TxnType.createSession)
+      return undefined;
     this.change.read();
     return this.change;
   }

@@ -1,12 +1,41 @@
 import { CreateFlag, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader, viewOf } from "../protocol/jute.ts";
+import { byOpcode, type OperationsOfKind } from "../protocol/operations.ts";
 import { type Acl, OPEN_ACL, readAcl } from "../protocol/records.ts";
 import { OPEN_ACL_BYTES } from "./acls.ts";
-import { isCreate, type Span } from "./transactions.ts";
+import { ChangeType, type Span } from "./transactions.ts";
+
+/** The writes that name one node. A check does too, but only as a part of a multi. */
+type NodeWrite = Exclude<OperationsOfKind<"write">, "multi" | "reconfig" | "closeSession"> | "check";
+
+interface Layout {
+  /** The step of `Preparer` that decides on it. */
+  readonly step: "create" | "delete" | "setData" | "setAcl" | "check";
+  /** What it is logged as. */
+  readonly type: ChangeType;
+  /** These follow the path, in this order. */
+  readonly fields: readonly ("data" | "acl" | "flags" | "version" | "ttl")[];
+  readonly inMulti: boolean;
+}
+
+const CREATE = { step: "create", fields: ["data", "acl", "flags"], inMulti: true } as const;
+
+const LAYOUTS = byOpcode<NodeWrite, Layout>({
+  create: { ...CREATE, type: ChangeType.create },
+  create2: { ...CREATE, type: ChangeType.create2 },
+  createContainer: { ...CREATE, type: ChangeType.createContainer },
+  createTTL: { ...CREATE, fields: [...CREATE.fields, "ttl"], type: ChangeType.createTTL },
+  delete: { step: "delete", fields: ["version"], inMulti: true, type: ChangeType.delete },
+  setData: { step: "setData", fields: ["data", "version"], inMulti: true, type: ChangeType.setData },
+  setACL: { step: "setAcl", fields: ["acl", "version"], inMulti: false, type: ChangeType.setACL },
+  check: { step: "check", fields: ["version"], inMulti: true, type: ChangeType.check },
+});
 
 /** A client's request to change one node, decoded but not yet checked. */
 export class WriteRequest implements Span {
-  /** A byte string. */
+  readonly step: Layout["step"];
+  readonly type: ChangeType;
+  /** It is a byte string. */
   readonly path: string | null;
   readonly source: DataView;
   readonly dataStart: number = 0;
@@ -16,21 +45,22 @@ export class WriteRequest implements Span {
   readonly flags: number = 0;
   readonly ttl: number = -1;
 
-  constructor(
-    public type: number,
-    reader: Reader,
-  ) {
-    const creates = isCreate(type);
+  constructor(op: number, reader: Reader, isInMulti = false) {
+    const layout = LAYOUTS.get(op);
+    if (!layout || (isInMulti && !layout.inMulti)) throw new MalformedError(`opcode ${op} is no write that fits here`);
+    this.step = layout.step;
     this.source = reader.view;
     this.path = reader.string("latin1");
-    if (creates || type === Op.setData) {
-      this.dataLength = reader.span();
-      this.dataStart = reader.offset - Math.max(0, this.dataLength);
+    for (const field of layout.fields) {
+      if (field === "data") {
+        this.dataLength = reader.span();
+        this.dataStart = reader.offset - Math.max(0, this.dataLength);
+      } else if (field === "acl") this.acl = skipOpenAcl(reader) ? OPEN_ACL : readAcl(reader);
+      else if (field === "flags") this.flags = reader.int();
+      else if (field === "version") this.version = reader.int();
+      else this.ttl = reader.safeLong();
     }
-    if ((creates || type === Op.setACL) && !skipOpenAcl(reader)) this.acl = readAcl(reader);
-    if (creates) this.flags = reader.int();
-    else this.version = reader.int();
-    if (type === Op.createTTL) this.ttl = reader.safeLong();
+    this.type = isInMulti && layout.step === "create" ? createTypeInMulti(op, this.flags) : layout.type;
   }
 }
 
@@ -38,26 +68,22 @@ export class WriteRequest implements Span {
 export function readMulti(reader: Reader): WriteRequest[] {
   const parts: WriteRequest[] = [];
   for (;;) {
-    const type = reader.int();
+    const op = reader.int();
     const done = reader.bool();
     reader.int();
     if (done) return parts;
-    if (!isCreate(type) && type !== Op.delete && type !== Op.setData && type !== Op.check) {
-      throw new MalformedError(`a multi cannot hold opcode ${type}`);
-    }
-    const part = new WriteRequest(type, reader);
+    const part = new WriteRequest(op, reader, true);
     if (part.path === null) throw new MalformedError("a part has a null path");
-    if (isCreate(type)) part.type = createTypeInMulti(part);
     parts.push(part);
   }
 }
 
 /** Within a multi the flags decide what is created, where on its own the opcode does. */
-function createTypeInMulti({ type, flags }: WriteRequest): number {
+function createTypeInMulti(op: number, flags: number): ChangeType {
   if (flags < 0 || flags > CreateFlag.ttlSequential) throw new MalformedError(`unknown create flags ${flags}`);
-  if (flags === CreateFlag.container) return Op.createContainer;
-  if (flags >= CreateFlag.ttl) return Op.createTTL;
-  return type === Op.create2 ? Op.create2 : Op.create;
+  if (flags === CreateFlag.container) return ChangeType.createContainer;
+  if (flags >= CreateFlag.ttl) return ChangeType.createTTL;
+  return op === Op.create2 ? ChangeType.create2 : ChangeType.create;
 }
 
 const OPEN_VIEW = viewOf(OPEN_ACL_BYTES);

@@ -1,11 +1,11 @@
-import { Queue } from "../protocol/queue.ts";
+import { Queue } from "../base/queue.ts";
 import type { Context } from "./context.ts";
 
 /** This server's barriers that the leader has confirmed, each waiting for its point to be applied here. */
 export class Barriers {
   private readonly waiting = new Queue<{ readonly id: number; readonly zxid: bigint }>();
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly context: Pick<Context, "application" | "history">) {}
 
   add(id: number, zxid: bigint): void {
     this.waiting.push({ id, zxid });

@@ -1,17 +1,17 @@
 /**
- * Who should lead. An election only suggests a candidate: what makes it safe is that the candidate then asks the same
- * question, `elects`, of the servers that have promised it a new epoch.
+ * Who should lead. An election only suggests a candidate. What makes it safe is discovery, in which the candidate asks
+ * the same question, `elects`, of the servers that have accepted its new epoch. docs/protocol.md has the argument.
  */
-import type { Standing } from "../protocol/journal.ts";
-import { isQuorum, votersOf } from "../protocol/membership.ts";
-import { FORK_REMEDY, forkBetween } from "./forks.ts";
+import type { DataState } from "../contracts/journal.ts";
+import { isQuorum, votersOf } from "../contracts/membership.ts";
+import { forkBetween } from "./forks.ts";
 import type { History } from "./history.ts";
-import type { Status } from "./presence.ts";
+import type { PeerStatus } from "./peer-status.ts";
 
 export interface Vote {
   readonly id: number;
-  readonly standing: Standing;
-  /** Each epoch opens with a batch of its own, so this zxid holds the current epoch too. */
+  readonly dataState: DataState;
+  /** Each epoch opens with a batch of its own, so this zxid holds ZooKeeper's currentEpoch too. */
   readonly last: bigint;
 }
 
@@ -21,78 +21,40 @@ export function outranks(one: Vote, other: Vote): boolean {
 
 /** Whether the candidate is sure to hold all that was ever committed, given these votes besides its own. */
 export function elects(history: History, candidate: Vote, others: readonly Vote[], mayFound: boolean): boolean {
+  // A server with a longer log cannot vouch for the candidate's.
   const votes = [candidate, ...others.filter((vote) => vote.last <= candidate.last)];
-  const standingOf = (id: number): Standing | undefined => votes.find((vote) => vote.id === id)?.standing;
-  if (candidate.standing === "member" && history.isQuorum((id) => standingOf(id) === "member")) return true;
+  const dataStateOf = (id: number): DataState | undefined => votes.find((vote) => vote.id === id)?.dataState;
+  // This is ZAB's own rule: any quorum of intact servers includes one that has each committed write.
+  if (candidate.dataState === "intact" && history.isQuorum((id) => dataStateOf(id) === "intact")) return true;
 
   const voters = history.memberships.flatMap(votersOf);
-  const anyDamaged = voters.some(({ id }) => standingOf(id) === "damaged");
-  if (voters.every(({ id }) => standingOf(id))) {
-    // The longest history leads, unless all copies of some write may lie on servers that have lost theirs.
-    const forgetful = (id: number): boolean => standingOf(id) !== "member";
-    return !anyDamaged || !history.memberships.some((membership) => isQuorum(membership, forgetful));
+  const anyDamaged = voters.some(({ id }) => dataStateOf(id) === "damaged");
+  if (voters.every(({ id }) => dataStateOf(id))) {
+    // Every voter is present, so no longer history exists anywhere. It leads, unless all copies of some write may lie on
+    // damaged servers, from which an operator could still rescue it.
+    const hasLostData = (id: number): boolean => dataStateOf(id) !== "intact";
+    return !anyDamaged || !history.memberships.some((membership) => isQuorum(membership, hasLostData));
   }
-  return mayFound && candidate.last === 0n && !anyDamaged && history.isQuorum((id) => standingOf(id) !== undefined);
+  // A quorum of empty servers founds a new ensemble.
+  return mayFound && candidate.last === 0n && !anyDamaged && history.isQuorum((id) => dataStateOf(id) !== undefined);
 }
 
 /** An empty server without a cluster id has logged at most the start of a founding, which may have come to nothing. */
-export function hasHistory({ last, standing, clusterId, expectsHistory }: Status): boolean {
-  return expectsHistory || standing === "damaged" || (last > 0n && (standing === "member" || clusterId !== ""));
+export function hasHistory({ last, dataState, clusterId, expectsHistory }: PeerStatus): boolean {
+  return expectsHistory || dataState === "damaged" || (last > 0n && (dataState === "intact" || clusterId !== ""));
 }
 
-export function isStranger(own: Status, other: Status): boolean {
+export function hasForked(own: PeerStatus, other: PeerStatus): boolean {
   return forkBetween(own, other) !== undefined;
 }
 
-/** A leader at work, or else the best candidate that we could vote for. */
-export function chooseLeader(own: Status, peers: readonly Status[]): Status | undefined {
-  const leaders = peers.filter((peer) => peer.phase === "leading").sort((a, b) => b.epoch - a.epoch);
+/** Returns a leader that is at work, or else the best candidate that we could vote for. */
+export function chooseLeader(own: PeerStatus, peers: readonly PeerStatus[]): PeerStatus | undefined {
+  const leaders = peers.filter((peer) => peer.state === "leading").sort((a, b) => b.acceptedEpoch - a.acceptedEpoch);
   if (leaders.length > 0) return leaders[0];
   const historyExists = [own, ...peers].some(hasHistory);
   const candidates = peers.filter(
-    (peer) => peer.phase === "candidate" && peer.last >= own.last && (peer.last > 0n || !historyExists),
+    (peer) => peer.state === "candidate" && peer.last >= own.last && (peer.last > 0n || !historyExists),
   );
   return candidates.sort((a, b) => (outranks(a, b) ? -1 : 1))[0];
-}
-
-/** For the operator: what a server without a leader waits for, and what to do. */
-export function explainWait(
-  history: History,
-  own: Status,
-  peers: readonly Status[],
-  faultOf: (id: number) => string,
-): string {
-  const voters = [...new Set(history.memberships.flatMap(votersOf).map(({ id }) => id))];
-  const present = [own, ...peers.filter((peer) => !isStranger(own, peer))].filter(({ id }) => voters.includes(id));
-  const absent = voters.filter((id) => id !== own.id && !peers.some((peer) => peer.id === id));
-  const follower = present.find(({ phase }) => phase === "following");
-  if (follower && absent.length === 0 && !peers.some(({ phase }) => phase === "leading" || phase === "candidate")) {
-    return `server ${follower.id} follows a leader that is not a member here. If that lasts, compare their server lines`;
-  }
-  const votersHaveHistory = present.some(hasHistory);
-  const facts = [
-    ...absent.map((id) => `it cannot reach server ${id} (${faultOf(id)})`),
-    ...peers.filter((peer) => isStranger(own, peer)).map((peer) => `server ${peer.id} ${forkBetween(own, peer)}`),
-    ...present
-      .filter(({ standing }) => standing === "damaged" || (standing === "empty" && votersHaveHistory))
-      .map(({ id, standing }) => `server ${id} is ${standing}, and has no vote until it has synced with a leader`),
-    ...[own, ...peers]
-      .filter((status) => !votersHaveHistory && hasHistory(status))
-      .map(({ id }) => `the voters within reach are empty, but server ${id} has data`),
-    ...peers.filter(({ phase }) => phase === "loading").map(({ id }) => `server ${id} is loading its data`),
-    ...peers.filter(({ phase }) => phase === "busy").map(({ id }) => `server ${id} is waiting for its disk`),
-  ];
-  if (facts.length === 0) return "an election is under way";
-  return `it waits for a quorum of servers ${voters.join(", ")}: ${facts.join("; ")}. ${remedyFor(own, peers, absent)}`;
-}
-
-function remedyFor(own: Status, peers: readonly Status[], absent: readonly number[]): string {
-  if (peers.some((peer) => isStranger(own, peer))) return FORK_REMEDY;
-  if (absent.length === 0 && [own, ...peers].every(({ standing }) => standing === "empty")) {
-    return (
-      "No server has any data, and one that was told to rejoin founds no ensemble. Restore a backup to one of them or, " +
-      "to begin with no znodes, move the zabra folder out of dataDir and dataLogDir on each"
-    );
-  }
-  return "Start the missing servers or mend the network. If their data is gone for good, see `zabra recover`";
 }

@@ -1,5 +1,5 @@
 /** Tells two servers' histories apart where neither may replace the other, because each has writes of its own. */
-import { type EpochStart, passesOver, reusedEpoch, wasOpenedAlone } from "../protocol/epochs.ts";
+import { type EpochStart, passesOver, reusedEpoch, wasOpenedAlone } from "../contracts/epochs.ts";
 import { hex, zxidOf } from "../protocol/zxid.ts";
 
 /** What a server tells of its history. A server of the first release tells only its cluster id. */

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { type Batch, BatchKind } from "../protocol/batch.ts";
-import { type EpochStart, epochStartOf, firstClusterId, wasOpenedAlone } from "../protocol/epochs.ts";
-import type { Journal } from "../protocol/journal.ts";
-import { isQuorum, type Member, type Membership } from "../protocol/membership.ts";
-import { formatMembership, parseMembership } from "../protocol/membership-text.ts";
-import { Queue } from "../protocol/queue.ts";
-import type { SnapshotHead, SnapshotSink, StateMachine } from "../protocol/state-machine.ts";
-import { counterOf, later } from "../protocol/zxid.ts";
-import type { Application, ZabSettings } from "./context.ts";
+import { Queue } from "../base/queue.ts";
+import { type Batch, BatchKind } from "../contracts/batch.ts";
+import { type EpochStart, epochStartOf, firstClusterId, wasOpenedAlone } from "../contracts/epochs.ts";
+import type { Journal } from "../contracts/journal.ts";
+import { isQuorum, isStandalone, type Member, type Membership } from "../contracts/membership.ts";
+import { formatMembership, parseMembership } from "../contracts/membership-text.ts";
+import type { Application, ReplicationSettings } from "../contracts/replication.ts";
+import type { SnapshotHead, SnapshotSink, StateMachine } from "../contracts/state-machine.ts";
+import { counterOf, epochOf, later } from "../protocol/zxid.ts";
 import type { Outline } from "./forks.ts";
 
 const DIGESTS_KEPT = 4096;
@@ -19,25 +19,25 @@ const EPOCHS_TOLD = 16;
 export class History implements StateMachine {
   /** All up to here is applied. */
   commit = 0n;
-  /** From the first committed epoch. It keeps strangers' histories apart. */
+  /** The last committed epoch names it. It keeps the histories of different ensembles apart. */
   clusterId = "";
-  /** The same, but counting epochs that are only logged. */
-  lineage = "";
-  /** The committed membership and, while a change is logged but not committed, the next. Decisions need all. */
+  /** This is the cluster id of the last epoch logged, be that committed or not. */
+  loggedClusterId = "";
+  /** The committed membership and, while a change is logged but not committed, the next. A decision needs a quorum of each. */
   memberships: readonly Membership[];
   /** The latest epochs that are committed, oldest first. */
   epochs: readonly EpochStart[] = [];
-  /** The same, and those that are only logged. */
+  /** These include the epochs that are only logged. */
   loggedEpochs: readonly EpochStart[] = [];
   private loggedMembership = "";
-  /** Batches that are not committed or not on disk, in order. The first `heldCommitted` of them are committed. */
-  private held = new Queue<Batch>();
-  private heldCommitted = 0;
+  /** Batches that are not committed or not on disk, in order. The first `committedInMemory` of them are committed. */
+  private inMemory = new Queue<Batch>();
+  private committedInMemory = 0;
   private readonly digests = new Map<bigint, number>();
   private readonly digestOrder = new Queue<bigint>();
 
   constructor(
-    private readonly settings: ZabSettings,
+    private readonly settings: ReplicationSettings,
     private readonly journal: Journal,
     private readonly application: Application,
   ) {
@@ -60,7 +60,7 @@ export class History implements StateMachine {
     const { journal } = this;
     return {
       // A new id counts as soon as it is logged, unless it is the first: that founding may yet come to nothing.
-      clusterId: this.clusterId && this.lineage,
+      clusterId: this.clusterId && this.loggedClusterId,
       committed: journal.damage ? later(this.commit, journal.durableCommit) : this.commit,
       epochs: this.loggedEpochs.slice(-EPOCHS_TOLD),
     };
@@ -74,7 +74,12 @@ export class History implements StateMachine {
   /** Whether the next epoch gives this data a new cluster id, because it may have been an ensemble's until now. */
   get isLeavingEnsemble(): boolean {
     const latest = this.loggedEpochs.at(-1);
-    return this.isAlone && this.lineage !== "" && !(latest && wasOpenedAlone(latest)) && !this.settings.aloneMayReturn;
+    return (
+      this.isAlone &&
+      this.loggedClusterId !== "" &&
+      !(latest && wasOpenedAlone(latest)) &&
+      !this.settings.aloneMayReturn
+    );
   }
 
   isQuorum(has: (id: number) => boolean): boolean {
@@ -96,10 +101,11 @@ export class History implements StateMachine {
   epochNote(newClusterId: string, zxid: bigint): string {
     const { membership, settings } = this;
     const isLogged = this.memberships.length > 1 || membership !== settings.membership;
-    const isStandalone = membership.members.some((member) => member.addresses.length === 0);
-    const records = settings.reconfigEnabled && !isLogged && !isStandalone;
+    const records = settings.reconfigEnabled && !isLogged && !isStandalone(membership);
     const text = records ? formatMembership({ ...membership, version: membership.version || zxid }) : "";
-    const clusterId = this.isLeavingEnsemble ? `${firstClusterId(this.lineage)}+${newClusterId}` : this.lineage;
+    const clusterId = this.isLeavingEnsemble
+      ? `${firstClusterId(this.loggedClusterId)}+${newClusterId}`
+      : this.loggedClusterId;
     return `${clusterId || newClusterId}\n${text}`;
   }
 
@@ -114,7 +120,7 @@ export class History implements StateMachine {
         this.loggedMembership = head.membership;
         this.epochs = head.epochs ?? [];
         this.digests.clear();
-        this.hold(new Queue());
+        this.replaceInMemory(new Queue());
       },
     };
   }
@@ -134,58 +140,64 @@ export class History implements StateMachine {
   /** Takes up the uncommitted batches that recovery found. */
   resume(tail: Queue<Batch>): void {
     if (this.journal.damage) this.commit = 0n;
-    this.hold(tail);
+    this.replaceInMemory(tail);
   }
 
   append(batch: Batch): void {
+    assert(
+      epochOf(batch.last) <= this.journal.persistent.acceptedEpoch,
+      "a batch is from an epoch that was not accepted",
+    );
     this.journal.append(batch);
-    this.held.push(batch);
-    if (batch.kind !== BatchKind.transactions) this.derive();
+    this.inMemory.push(batch);
+    if (batch.kind !== BatchKind.transactions) this.deriveFromNotes();
   }
 
   truncate(zxid: bigint): void {
+    assert(zxid >= this.commit, "a TRUNC would drop what is committed");
     this.journal.truncate(zxid);
-    while ((this.held.at(this.held.length - 1)?.last ?? 0n) > zxid) this.held.pop();
-    this.derive();
+    while ((this.inMemory.at(this.inMemory.length - 1)?.last ?? 0n) > zxid) this.inMemory.pop();
+    this.deriveFromNotes();
   }
 
   commitThrough(zxid: bigint): void {
+    assert(zxid <= this.last, "the commit point lies past the end of the log");
     for (
-      let batch = this.held.at(this.heldCommitted);
+      let batch = this.inMemory.at(this.committedInMemory);
       batch && batch.last <= zxid;
-      batch = this.held.at(this.heldCommitted)
+      batch = this.inMemory.at(this.committedInMemory)
     ) {
-      this.heldCommitted++;
+      this.committedInMemory++;
       this.journal.commit(batch.last);
       this.apply(batch);
       this.digests.set(batch.last, this.application.digest());
       this.digestOrder.push(batch.last);
       if (this.digestOrder.length > DIGESTS_KEPT) this.digests.delete(this.digestOrder.shift() as bigint);
-      if (batch.kind !== BatchKind.transactions) this.derive();
+      if (batch.kind !== BatchKind.transactions) this.deriveFromNotes();
     }
-    this.release();
+    this.releaseDurable();
   }
 
   /** Lets go of batches that the log can now supply. */
-  release(): void {
-    while (this.heldCommitted > 0 && (this.held.at(0) as Batch).last <= this.journal.durable) {
-      this.held.shift();
-      this.heldCommitted--;
+  releaseDurable(): void {
+    while (this.committedInMemory > 0 && (this.inMemory.at(0) as Batch).last <= this.journal.durable) {
+      this.inMemory.shift();
+      this.committedInMemory--;
     }
   }
 
   /** Whether what follows `zxid` is in memory rather than only on disk. */
-  holdsAfter(zxid: bigint): boolean {
-    return zxid >= (this.held.at(0)?.previous ?? this.last);
+  hasInMemoryAfter(zxid: bigint): boolean {
+    return zxid >= (this.inMemory.at(0)?.previous ?? this.last);
   }
 
   /** The batch in memory that follows `zxid`, if one ends exactly there. */
   batchAfter(zxid: bigint): Batch | undefined {
     let low = 0;
-    let high = this.held.length;
+    let high = this.inMemory.length;
     while (low < high) {
       const middle = (low + high) >>> 1;
-      const batch = this.held.at(middle) as Batch;
+      const batch = this.inMemory.at(middle) as Batch;
       if (batch.previous === zxid) return batch;
       if (batch.previous < zxid) low = middle + 1;
       else high = middle;
@@ -197,17 +209,20 @@ export class History implements StateMachine {
     return this.digests.get(zxid);
   }
 
-  private hold(tail: Queue<Batch>): void {
-    this.held = tail;
-    this.heldCommitted = 0;
-    this.derive();
+  private replaceInMemory(tail: Queue<Batch>): void {
+    this.inMemory = tail;
+    this.committedInMemory = 0;
+    this.deriveFromNotes();
   }
 
-  private derive(): void {
+  /** Works out the cluster id, epochs and memberships that follow from what is logged. */
+  private deriveFromNotes(): void {
     const before = this.membership;
-    const pending = [...this.held].slice(this.heldCommitted).filter((batch) => batch.kind !== BatchKind.transactions);
+    const pending = [...this.inMemory]
+      .slice(this.committedInMemory)
+      .filter((batch) => batch.kind !== BatchKind.transactions);
     const notes = pending.map(readNote);
-    this.lineage = notes.findLast((note) => note.clusterId)?.clusterId ?? this.clusterId;
+    this.loggedClusterId = notes.findLast((note) => note.clusterId)?.clusterId ?? this.clusterId;
     this.loggedEpochs = [...this.epochs, ...pending.flatMap((batch) => epochStartOf(batch) ?? [])];
     const next = notes.flatMap((note) => this.inForce(note.membership) ?? []);
     this.memberships = [this.inForce(this.loggedMembership) ?? this.settings.membership, ...next];

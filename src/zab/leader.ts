@@ -1,15 +1,17 @@
-import { BatchBuilder, BatchKind } from "../protocol/batch.ts";
-import { newEpochId } from "../protocol/epochs.ts";
+import assert from "node:assert/strict";
+import { TurnTask } from "../base/turn-task.ts";
+import { BatchBuilder, BatchKind } from "../contracts/batch.ts";
+import { newEpochId } from "../contracts/epochs.ts";
+import { isQuorum, type Membership } from "../contracts/membership.ts";
+import { formatMembership } from "../contracts/membership-text.ts";
+import type { Leadership, LearnerReport, Upstream } from "../contracts/replication.ts";
 import { Reader, type Writer } from "../protocol/jute.ts";
-import { isQuorum, type Membership } from "../protocol/membership.ts";
-import { formatMembership } from "../protocol/membership-text.ts";
-import { TurnTask } from "../protocol/turn-task.ts";
-import { counterOf, MAX_COUNTER, zxidOf } from "../protocol/zxid.ts";
+import { counterOf, distance, epochOf, MAX_COUNTER, zxidOf } from "../protocol/zxid.ts";
 import { Barriers } from "./barriers.ts";
-import { type Context, diskIsStalled, type Ending, isSilent, type Leadership, type Upstream } from "./context.ts";
-import { compareDigest } from "./digests.ts";
+import { type Context, diskIsStalled, type Ended, type Ending, isSilent } from "./context.ts";
+import { DigestCheck } from "./digests.ts";
 import { Discovery } from "./discovery.ts";
-import { Feed } from "./feed.ts";
+import { LearnerHandler } from "./learner-handler.ts";
 import type { Message, MessageOf } from "./messages.ts";
 import { decoding, type PeerLink } from "./peer-link.ts";
 import { Rounds } from "./rounds.ts";
@@ -22,34 +24,49 @@ const MAX_UNSYNCED_BYTES = 64 * 1024 * 1024;
 const TRANSACTIONS_PER_EPOCH = MAX_COUNTER - 2 ** 28;
 const MAX_LEARNERS = 256;
 
+/** ZAB's three phases, and the two ways out of them. */
+type Phase =
+  | { readonly name: "discovery" }
+  /** NEWLEADER, the empty batch that opens the epoch, is logged but not yet committed. */
+  | { readonly name: "synchronization" }
+  | { readonly name: "broadcast" }
+  | Handover
+  | { readonly name: "ended" };
+
+/** The leader takes no more writes, and commits those that it has. */
+interface Handover {
+  readonly name: "handover";
+  readonly reason: string;
+  /** The first of these that has the whole log leads next. */
+  readonly successors: readonly number[];
+  readonly deadline: number;
+}
+
 /** A candidate and then a leader, for one epoch. */
 export class Leader implements Upstream, Leadership {
   readonly origin = OWN_ORIGIN;
-  /** The epoch's first batch is committed. */
-  serving = false;
-  feeds: readonly Feed[] = [];
+  private phase: Phase = { name: "discovery" };
+  private learners: readonly LearnerHandler[] = [];
   private readonly discovery: Discovery;
   private readonly builder = new BatchBuilder();
   private readonly rounds = new Rounds();
   private readonly barriers: Barriers;
-  /** The zxid of the epoch's first batch, once it is logged. */
-  private opening: bigint | undefined = undefined;
-  private leaving: { readonly reason: string; readonly to: readonly number[]; readonly by: number } | undefined;
+  private readonly digests: DigestCheck;
+  private readonly endOfTurn: TurnTask;
   private lastOrigin = OWN_ORIGIN;
   private readonly startedAt: number;
   private progressAt: number;
   private heartbeatAt = 0;
-  private readonly endOfTurn: TurnTask;
-  private isOver = false;
 
   constructor(
     private readonly context: Context,
     mayFound: boolean,
     highestEpochSeen: () => number,
-    private readonly ended: (ending: Ending) => void,
+    private readonly ended: Ended,
   ) {
     this.discovery = new Discovery(context, mayFound, highestEpochSeen, () => this.endOfTurn.request());
     this.barriers = new Barriers(context);
+    this.digests = new DigestCheck(context);
     this.endOfTurn = new TurnTask(context.host.clock, () => this.finishTurn());
     this.startedAt = this.progressAt = context.awake.now();
     this.endOfTurn.request();
@@ -59,21 +76,31 @@ export class Leader implements Upstream, Leadership {
     return this.discovery.epoch;
   }
 
+  get serving(): boolean {
+    return this.phase.name === "broadcast" || this.phase.name === "handover";
+  }
+
   get accepting(): boolean {
-    return this.serving && !this.leaving && !this.isOver;
+    return this.phase.name === "broadcast";
   }
 
   get proposed(): bigint {
     return this.context.history.last + BigInt(this.builder.count);
   }
 
+  private get hasEnded(): boolean {
+    return this.phase.name === "ended";
+  }
+
   propose(): Writer {
+    assert(this.accepting, "a transaction was proposed outside the broadcast phase");
     if (this.builder.size >= BATCH_BYTES) this.closeBatch();
     this.endOfTurn.request();
     return this.builder.add();
   }
 
   proposeMembership(membership: Membership, write: (out: Writer) => void): void {
+    assert(this.context.history.memberships.length === 1, "a reconfig was proposed while another is in flight");
     this.closeBatch();
     this.builder.begin(BatchKind.membership, formatMembership(membership));
     write(this.propose());
@@ -81,20 +108,18 @@ export class Leader implements Upstream, Leadership {
   }
 
   hasQuorumIn(membership: Membership): boolean {
-    return isQuorum(
-      membership,
-      this.selfOr((feed) => feed.stage === "upToDate" && this.isHeard(feed)),
-    );
+    const isInStep = this.selfOr((learner) => learner.phase === "upToDate" && this.isHeard(learner));
+    return isQuorum(membership, isInStep);
   }
 
   heardFrom(origin: number): number | undefined {
     if (origin === OWN_ORIGIN) return this.context.awake.now();
-    return this.feeds.find((feed) => feed.origin === origin)?.link.heardAt;
+    return this.learners.find((learner) => learner.origin === origin)?.link.heardAt;
   }
 
   notify(origin: number, payload: Buffer): void {
     if (origin === OWN_ORIGIN) this.context.application.noticed(new Reader(payload));
-    else this.feeds.find((feed) => feed.origin === origin)?.link.send({ type: "notice", payload });
+    else this.learners.find((learner) => learner.origin === origin)?.link.send({ type: "notice", payload });
   }
 
   forward(payload: Buffer): void {
@@ -107,39 +132,56 @@ export class Leader implements Upstream, Leadership {
 
   /** Whether another process has joined under that id, and still answers. */
   isTaken({ id, process }: MessageOf<"hello">): boolean {
-    return this.feeds.some((feed) => feed.id === id && feed.process !== process && this.isHeard(feed));
+    return this.learners.some((learner) => learner.id === id && learner.process !== process && this.isHeard(learner));
   }
 
-  addLearner({ id, process }: MessageOf<"hello">, link: PeerLink, join: MessageOf<"join">): void {
-    const earlier = this.feeds.find((feed) => feed.id === id);
+  addLearner(hello: MessageOf<"hello">, link: PeerLink, info: MessageOf<"followerInfo">): void {
+    const earlier = this.learners.find(({ id }) => id === hello.id);
     if (earlier) this.drop(earlier, "it has connected again");
-    const dropped = (reason: string): void => this.drop(feed, reason);
-    const feed = new Feed(this.context, id, process, ++this.lastOrigin, link, join, this.rounds.current + 1, dropped);
-    this.feeds = [...this.feeds, feed];
+    const dropped = (reason: string): void => this.drop(learner, reason);
+    const arrival = { hello, info, link, origin: ++this.lastOrigin, firstRound: this.rounds.current + 1 };
+    const learner = new LearnerHandler(this.context, arrival, dropped);
+    this.learners = [...this.learners, learner];
     link.allowLargeFrames();
-    link.listener = { message: (message) => this.hear(feed, message), drained: () => feed.pump(), closed: dropped };
-    const objection =
-      this.feeds.length > MAX_LEARNERS ? "there are too many learners" : this.discovery.objectionTo(feed);
-    if (objection) feed.refuse(objection);
-    if (!feed.trusted) this.rounds.whenConfirmed(() => {});
+    link.reportTo({
+      message: (message) => this.hear(learner, message),
+      drained: () => learner.pump(),
+      closed: dropped,
+    });
+    const isCrowded = this.learners.length > MAX_LEARNERS;
+    const objection = isCrowded ? "there are too many learners" : this.discovery.objectionTo(learner);
+    if (objection) learner.refuse(objection);
+    // It takes a heartbeat round to admit an emptied server, so one begins without waiting for the timer.
+    if (!learner.countsInQuorums) this.rounds.whenConfirmed(() => {});
     this.endOfTurn.request();
   }
 
-  /** Finishes what was proposed, then lets the first of `successors` that has all of it lead. Clients notice little. */
+  /** Commits what was proposed, and then lets the first of `successors` that has all of it lead. */
   handOver(reason: string, successors: readonly number[]): void {
     const { awake, settings } = this.context;
-    if (!this.serving) this.end({ reason });
-    this.leaving = { reason, to: successors, by: this.leaving?.by ?? awake.now() + settings.leaderTimeout };
+    const deadline = this.phase.name === "handover" ? this.phase.deadline : awake.now() + settings.leaderTimeout;
+    if (this.serving) this.phase = { name: "handover", reason, successors, deadline };
+    else this.end({ reason });
     this.endOfTurn.request();
   }
 
-  /** Voters that could take over, the most advanced first. */
+  /** Returns the voters that could take over, the most advanced first. */
   successors(): number[] {
     const { history } = this.context;
-    const fit = this.feeds.filter(
-      (feed) => feed.stage === "upToDate" && history.isVoter(feed.id) && this.isHeard(feed),
+    const fit = this.learners.filter(
+      (learner) => learner.phase === "upToDate" && history.isVoter(learner.id) && this.isHeard(learner),
     );
     return fit.sort((a, b) => Number(b.acked - a.acked) || b.id - a.id).map(({ id }) => id);
+  }
+
+  reportLearners(): LearnerReport[] {
+    const { membership, commit } = this.context.history;
+    return this.learners.map(({ id, phase, acked }) => ({
+      id,
+      role: membership.members.find((member) => member.id === id)?.role ?? "guest",
+      synced: phase === "upToDate",
+      lag: distance(acked, commit),
+    }));
   }
 
   onDurable(): void {
@@ -149,55 +191,58 @@ export class Leader implements Upstream, Leadership {
   tick(): void {
     const { awake, history, settings } = this.context;
     const now = awake.now();
-    for (const feed of this.feeds) {
-      const stuck = feed.stage !== "upToDate" && now - feed.progressAt > settings.initLimit * settings.tickTime;
-      if (isSilent(this.context, feed.link.heardAt, 2 * settings.leaderTimeout)) this.drop(feed, "it is silent");
-      else if (stuck) this.drop(feed, "it is not catching up");
-      else if (!this.serving && feed.progressAt > this.progressAt) this.progressAt = feed.progressAt;
+    for (const learner of this.learners) {
+      const isStuck = learner.phase !== "upToDate" && now - learner.progressAt > settings.initLimit * settings.tickTime;
+      if (isSilent(this.context, learner.link.heardAt, 2 * settings.leaderTimeout)) this.drop(learner, "it is silent");
+      else if (isStuck) this.drop(learner, "it is not catching up");
+      else if (!this.serving && learner.progressAt > this.progressAt) this.progressAt = learner.progressAt;
     }
     if (this.serving && history.commit === history.last) this.progressAt = now;
-    // The next tick would be late.
+    // Ticks come every half interval, so a heartbeat that waited for a whole interval would be sent a tick too late.
     if (now - this.heartbeatAt >= settings.heartbeatInterval * 0.75) this.beginRound();
-    const fault = this.fault(now);
-    if (fault) this.end({ reason: fault, backOff: !this.serving });
+    const reason = this.reasonToStepDown(now);
+    if (reason) this.end({ reason, backOff: !this.serving });
     else this.finishTurn();
   }
 
   end(ending: Ending): void {
-    if (this.isOver) return;
-    this.isOver = true;
-    for (const feed of this.feeds) feed.close();
-    this.ended(ending);
+    if (this.hasEnded) return;
+    const wasServing = this.serving;
+    this.phase = { name: "ended" };
+    for (const learner of this.learners) learner.close();
+    this.ended(ending, wasServing);
   }
 
-  private fault(now: number): string | undefined {
+  private reasonToStepDown(now: number): string | undefined {
+    const { phase } = this;
     const { settings } = this.context;
     if (diskIsStalled(this.context)) return "its own disk has stalled";
-    if (this.leaving && now > this.leaving.by) return this.leaving.reason;
-    if (this.epoch === 0)
+    if (phase.name === "handover" && now > phase.deadline) return phase.reason;
+    if (this.epoch === 0) {
       return now - this.startedAt > 2 * settings.leaderTimeout ? "too few servers joined it" : undefined;
-    if (!this.hasQuorum((feed) => this.isHeard(feed))) return "it no longer hears a quorum";
+    }
+    if (!this.hearsQuorum()) return "it no longer hears a quorum";
     const limit = settings.tickTime * (this.serving ? settings.syncLimit : settings.initLimit);
     return now - this.progressAt > limit ? `nothing has been committed for ${limit} ms` : undefined;
   }
 
-  private hear(feed: Feed, message: Message): void {
-    if (message.type === "ack") feed.acknowledge(message.zxid);
-    else if (message.type === "promise" && feed.stage === "offered") {
-      feed.stage = "promised";
-      if (!this.discovery.established) this.discovery.roundAfterPromises = this.beginRound();
+  private hear(learner: LearnerHandler, message: Message): void {
+    if (message.type === "ack") learner.acknowledge(message.zxid);
+    else if (message.type === "ackEpoch" && learner.epochAcknowledged()) {
+      if (!this.discovery.isEstablished) this.discovery.confirmAcksBy(this.beginRound());
     } else if (message.type === "pong") {
-      if (feed.hasPromised) feed.round = Math.min(message.round, this.rounds.current);
-      if (feed.stage === "upToDate") compareDigest(this.context, this.feeds, feed, message.applied, message.digest);
-    } else if (feed.stage !== "upToDate" || !this.accepting) return;
-    else if (message.type === "forward") {
-      decoding(() => this.context.application.forwarded(feed.origin, new Reader(message.payload)));
+      learner.answeredRound(Math.min(message.round, this.rounds.current));
+      if (learner.phase === "upToDate") this.digests.compare(this.learners, learner, message.applied, message.digest);
+    } else if (learner.phase !== "upToDate" || !this.accepting) return;
+    else if (message.type === "request") {
+      decoding(() => this.context.application.forwarded(learner.origin, new Reader(message.payload)));
     } else if (message.type === "barrier") {
-      this.confirmThen((zxid) => feed.link.send({ type: "barrierPoint", id: message.id, zxid }));
+      this.confirmThen((zxid) => learner.link.send({ type: "barrierPoint", id: message.id, zxid }));
     }
     this.endOfTurn.request();
   }
 
+  /** Calls back with the last zxid proposed so far, once a quorum has shown that this server still leads. */
   private confirmThen(reached: (zxid: bigint) => void): void {
     if (!this.accepting) return;
     const zxid = this.proposed;
@@ -205,110 +250,109 @@ export class Leader implements Upstream, Leadership {
     this.endOfTurn.request();
   }
 
-  private drop(feed: Feed, reason: string): void {
-    if (this.isOver || !this.feeds.includes(feed)) return;
-    feed.close();
-    this.feeds = this.feeds.filter((other) => other !== feed);
-    if (feed.stage === "upToDate") {
-      this.context.host.log.warn(`Lost server ${feed.id}: ${reason}`);
-      this.context.application.originLost(feed.origin);
+  private drop(learner: LearnerHandler, reason: string): void {
+    if (this.hasEnded || !this.learners.includes(learner)) return;
+    learner.close();
+    this.learners = this.learners.filter((other) => other !== learner);
+    if (learner.phase === "upToDate") {
+      this.context.host.log.warn(`Lost server ${learner.id}: ${reason}`);
+      this.context.application.originLost(learner.origin);
     }
   }
 
   /** All that a turn's events call for is done here, once. */
   private finishTurn(): void {
     const { journal } = this.context;
-    if (this.isOver) return;
+    if (this.hasEnded) return;
     this.advanceCommit();
     // While the disk is busy the batch stays open, and grows with the load.
-    if (journal.durable === journal.last || this.leaving) this.closeBatch();
+    if (journal.durable === journal.last || this.phase.name === "handover") this.closeBatch();
     if (this.rounds.isWanted) this.beginRound();
-    this.rounds.confirm(this.agreed(this.rounds.current, (feed) => feed.round) ?? 0);
-    if (!this.serving || this.feeds.some((feed) => feed.stage !== "upToDate")) this.bringUp();
-    if (this.isOver) return;
-    for (const feed of this.feeds) {
-      feed.pump();
-      feed.link.flush();
+    this.rounds.confirm(this.reachedByQuorum(this.rounds.current, (learner) => learner.round) ?? 0);
+    if (!this.serving || this.learners.some((learner) => learner.phase !== "upToDate")) this.advanceLearners();
+    if (this.hasEnded) return;
+    for (const learner of this.learners) {
+      learner.pump();
+      learner.link.flush();
     }
     journal.flush();
-    if (this.serving) this.considerLeaving();
+    if (this.phase.name === "broadcast") this.handOverIfDue();
+    else if (this.phase.name === "handover") this.finishHandover(this.phase);
   }
 
-  /** Takes the candidate and each learner as far as they can go now. */
-  private bringUp(): void {
+  /** Takes discovery, and each learner's synchronization, as far as they can go now. */
+  private advanceLearners(): void {
     const { discovery, context } = this;
-    discovery.advance(this.feeds);
-    if (discovery.established && this.opening === undefined) this.openEpoch();
-    for (const feed of this.feeds) {
-      const objection = feed.isStreaming ? undefined : discovery.objectionTo(feed);
-      if (objection) feed.refuse(objection);
-      else if (feed.stage === "joined" && this.epoch !== 0 && feed.join.acceptedEpoch > this.epoch && !this.leaving) {
-        this.handOver(`server ${feed.id} has accepted a later epoch`, [context.settings.serverId]);
-      } else if (feed.stage === "promised" && discovery.established && (this.serving || !discovery.isAhead(feed))) {
-        feed.startStream();
+    discovery.advance(this.learners);
+    if (discovery.isEstablished && this.phase.name === "discovery") this.proposeNewLeader();
+    for (const learner of this.learners) {
+      if (this.hasEnded) return;
+      const objection = learner.isStreaming ? undefined : discovery.objectionTo(learner);
+      const knowsLaterEpoch = this.epoch !== 0 && learner.info.acceptedEpoch > this.epoch;
+      if (objection) learner.refuse(objection);
+      else if (learner.phase === "connected" && knowsLaterEpoch && this.phase.name !== "handover") {
+        // That learner can never follow this epoch, so the leader stands again for one that it can.
+        this.handOver(`server ${learner.id} has accepted a later epoch`, [context.settings.serverId]);
+      } else if (learner.phase === "epochAccepted" && discovery.isEstablished) {
+        if (this.serving || !discovery.isAhead(learner)) learner.startSync();
       }
-      if (
-        feed.link.isOpen &&
-        feed.stage === "syncing" &&
-        feed.caughtUpAt !== undefined &&
-        feed.acked >= feed.caughtUpAt
-      ) {
-        // It may have forgotten a promise to a later leader. A round without it shows that there is none.
-        feed.trusted ||= this.rounds.confirmed >= feed.firstRound;
-        if (!feed.trusted || !this.serving) continue;
-        feed.pump();
-        feed.stage = "upToDate";
-        feed.link.send({ type: "upToDate", origin: feed.origin });
-        context.host.log.info(`Server ${feed.id} is up to date`);
-      }
+      if (!learner.hasCaughtUp) continue;
+      learner.admitIfVouchedFor(this.rounds.confirmed);
+      if (!learner.countsInQuorums || !this.serving) continue;
+      learner.sendUpToDate();
+      context.host.log.info(`Server ${learner.id} is up to date`);
     }
   }
 
-  /** An empty batch makes the epoch part of the log, so it is durable after the history and before the ack. */
-  private openEpoch(): void {
+  /** NEWLEADER is an empty batch in the log. So a learner has it on disk after the history and before its ack. */
+  private proposeNewLeader(): void {
     const { history, host, journal } = this.context;
-    this.opening = zxidOf(this.epoch, 0);
+    const zxid = zxidOf(this.epoch, 0);
     const id = newEpochId(host.random.bytes(8), history.isAlone);
-    this.builder.begin(BatchKind.epoch, history.epochNote(host.random.bytes(8).toString("hex"), this.opening));
-    history.append(this.builder.close(history.last, this.opening, id));
-    if (journal.vows.standing !== "member") journal.save({ standing: "member", mustRejoin: false });
+    this.phase = { name: "synchronization" };
+    this.builder.begin(BatchKind.epoch, history.epochNote(host.random.bytes(8).toString("hex"), zxid));
+    history.append(this.builder.close(history.last, zxid, id));
+    if (journal.persistent.dataState !== "intact") journal.save({ dataState: "intact", mustRejoin: false });
   }
 
   private closeBatch(): void {
     const { history } = this.context;
-    if (this.builder.count > 0) history.append(this.builder.close(history.last, history.last + 1n, history.commit));
+    if (this.builder.count === 0) return;
+    assert(epochOf(history.last) === this.epoch, "a leader proposes in an epoch that is not its own");
+    history.append(this.builder.close(history.last, history.last + 1n, history.commit));
   }
 
   private advanceCommit(): void {
     const { application, awake, history, journal } = this.context;
-    const zxid = this.agreed(journal.durable, (feed) => feed.acked);
-    // What earlier leaders left is committed only along with this epoch's first batch.
-    if (zxid === undefined || this.opening === undefined || zxid < this.opening || zxid <= history.commit) return;
+    if (this.phase.name === "discovery") return;
+    const zxid = this.reachedByQuorum(journal.durable, (learner) => learner.acked);
+    // What earlier leaders left is committed only along with NEWLEADER. Until then a later leader could still drop it.
+    if (zxid === undefined || zxid <= history.commit || epochOf(zxid) < this.epoch) return;
     if (journal.unsyncedBytes > MAX_UNSYNCED_BYTES) return;
     history.commitThrough(zxid);
     this.progressAt = awake.now();
     this.barriers.pass();
-    if (this.serving) return;
-    this.serving = true;
+    if (this.phase.name !== "synchronization") return;
+    this.phase = { name: "broadcast" };
     application.serve(this, this);
   }
 
-  private considerLeaving(): void {
+  private handOverIfDue(): void {
     const { history, settings } = this.context;
-    if (!this.leaving) {
-      if (!history.isVoter(settings.serverId)) this.handOver("it is no longer a voter", this.successors());
-      else if (counterOf(history.last) >= (settings.transactionsPerEpoch ?? TRANSACTIONS_PER_EPOCH)) {
-        this.handOver("the zxid counter is running out", [settings.serverId]);
-      }
-      return;
+    if (!history.isVoter(settings.serverId)) this.handOver("it is no longer a voter", this.successors());
+    else if (counterOf(history.last) >= (settings.transactionsPerEpoch ?? TRANSACTIONS_PER_EPOCH)) {
+      this.handOver("the zxid counter is running out", [settings.serverId]);
     }
-    const { reason, to } = this.leaving;
+  }
+
+  private finishHandover({ reason, successors }: Handover): void {
+    const { history } = this.context;
     if (history.commit < this.proposed) return;
-    const successor = to.find(this.selfOr((feed) => feed.acked === history.last));
-    if (successor === undefined && to.length > 0) return;
-    for (const feed of this.feeds) {
-      if (successor !== undefined) feed.link.send({ type: "handover", successor, zxid: history.last });
-      feed.link.end();
+    const successor = successors.find(this.selfOr((learner) => learner.acked === history.last));
+    if (successor === undefined && successors.length > 0) return;
+    for (const { link } of this.learners) {
+      if (successor !== undefined) link.send({ type: "handover", successor, zxid: history.last });
+      link.end();
     }
     this.end({ reason, successor });
   }
@@ -316,36 +360,38 @@ export class Leader implements Upstream, Leadership {
   private beginRound(): number {
     const { awake, history } = this.context;
     this.heartbeatAt = awake.now();
-    const round = ++this.rounds.current;
-    for (const { link } of this.feeds) link.send({ type: "heartbeat", round, commit: history.commit });
+    const round = this.rounds.begin();
+    for (const { link } of this.learners) link.send({ type: "heartbeat", round, commit: history.commit });
     return round;
   }
 
-  /** The highest value that a quorum has reached. */
-  private agreed<T extends number | bigint>(own: T, measure: (feed: Feed) => T): T | undefined {
+  /** Returns the highest value that a quorum has reached. */
+  private reachedByQuorum<T extends number | bigint>(own: T, measure: (learner: LearnerHandler) => T): T | undefined {
     const { history, settings } = this.context;
     let best: T | undefined;
-    for (const value of [own, ...this.feeds.map(measure)]) {
+    for (const value of [own, ...this.learners.map(measure)]) {
       if (best !== undefined && value <= best) continue;
       const reached = (id: number): boolean =>
         id === settings.serverId
           ? own >= value
-          : this.feeds.some((feed) => feed.id === id && feed.trusted && measure(feed) >= value);
+          : this.learners.some((learner) => learner.id === id && learner.countsInQuorums && measure(learner) >= value);
       if (history.isQuorum(reached)) best = value;
     }
     return best;
   }
 
-  private hasQuorum(test: (feed: Feed) => boolean): boolean {
-    const { established } = this.discovery;
-    return this.context.history.isQuorum(this.selfOr((feed) => (feed.trusted || !established) && test(feed)));
+  /** During discovery emptied servers count too, since they may be about to establish the epoch. */
+  private hearsQuorum(): boolean {
+    const counts = (learner: LearnerHandler): boolean => learner.countsInQuorums || !this.discovery.isEstablished;
+    return this.context.history.isQuorum(this.selfOr((learner) => counts(learner) && this.isHeard(learner)));
   }
 
-  private selfOr(test: (feed: Feed) => boolean): (id: number) => boolean {
-    return (id) => id === this.context.settings.serverId || this.feeds.some((feed) => feed.id === id && test(feed));
+  private selfOr(test: (learner: LearnerHandler) => boolean): (id: number) => boolean {
+    const { serverId } = this.context.settings;
+    return (id) => id === serverId || this.learners.some((learner) => learner.id === id && test(learner));
   }
 
-  private isHeard(feed: Feed): boolean {
-    return !isSilent(this.context, feed.link.heardAt, this.context.settings.leaderTimeout);
+  private isHeard(learner: LearnerHandler): boolean {
+    return !isSilent(this.context, learner.link.heardAt, this.context.settings.leaderTimeout);
   }
 }

@@ -1,19 +1,32 @@
-import type { Batch } from "../protocol/batch.ts";
-import { type IncomingSnapshot, STANDINGS } from "../protocol/journal.ts";
+import assert from "node:assert/strict";
+import { TurnTask } from "../base/turn-task.ts";
+import type { Batch } from "../contracts/batch.ts";
+import { DATA_STATES, type IncomingSnapshot } from "../contracts/journal.ts";
+import type { Member } from "../contracts/membership.ts";
+import type { Upstream } from "../contracts/replication.ts";
+import type { SnapshotSink } from "../contracts/state-machine.ts";
 import { Reader } from "../protocol/jute.ts";
-import type { Member } from "../protocol/membership.ts";
-import type { SnapshotSink } from "../protocol/state-machine.ts";
-import { TurnTask } from "../protocol/turn-task.ts";
-import { earlier, epochOf, hex } from "../protocol/zxid.ts";
+import { distance, earlier, epochOf, hex } from "../protocol/zxid.ts";
 import { Barriers } from "./barriers.ts";
-import { type Context, diskIsStalled, type Ending, isSilent, type Upstream } from "./context.ts";
+import { type Context, diskIsStalled, type Ended, type Ending, isSilent } from "./context.ts";
 import { divergenceError } from "./digests.ts";
 import type { Message, MessageOf } from "./messages.ts";
 import { decoding, PeerError, PeerLink, type PeerListener } from "./peer-link.ts";
 
-interface Transfer {
+type Phase =
+  /** It has sent FOLLOWERINFO, and has yet to send ACKEPOCH. */
+  | { readonly name: "discovery" }
+  /** It takes a DIFF, which may begin with a TRUNC, until UPTODATE. */
+  | { readonly name: "synchronization" }
+  | Snap
+  | { readonly name: "broadcast" }
+  | { readonly name: "ended" };
+
+/** A part of synchronization: it takes a snapshot, and the DIFF goes on from there. */
+interface Snap {
+  readonly name: "snap";
   readonly zxid: bigint;
-  /** Absent if our own log reaches the snapshot, and the chunks are passed over. */
+  /** It is absent if our own log reaches the snapshot, and the chunks are passed over. */
   readonly into?: { readonly file: IncomingSnapshot; readonly sink: SnapshotSink };
 }
 
@@ -21,16 +34,14 @@ interface Transfer {
 export class Learner implements PeerListener, Upstream {
   epoch = 0;
   origin = 0;
-  serving = false;
+  private phase: Phase = { name: "discovery" };
   /** The leader's commit point, as it last told us. */
-  leaderCommit = 0n;
+  private leaderCommit = 0n;
   private readonly link: PeerLink;
   private readonly barriers: Barriers;
-  private promised = false;
   /** Our log is known to be the leader's up to here. Past it may lie a tail that the leader does not have. */
   private matched: bigint;
   private acked: bigint;
-  private transfer: Transfer | undefined = undefined;
   private progressAt: number;
   /** A commit point that the leader had reached by `progressAt`. */
   private target = 0n;
@@ -39,10 +50,10 @@ export class Learner implements PeerListener, Upstream {
   constructor(
     private readonly context: Context,
     readonly leader: Member,
-    private readonly ended: (ending: Ending) => void,
+    private readonly ended: Ended,
   ) {
     const { history, journal, awake } = context;
-    const { acceptedEpoch, acceptedLeader, standing } = journal.vows;
+    const { acceptedEpoch, acceptedLeader, dataState } = journal.persistent;
     this.matched = this.acked = history.commit;
     this.progressAt = awake.now();
     this.barriers = new Barriers(context);
@@ -53,20 +64,33 @@ export class Learner implements PeerListener, Upstream {
     this.link = PeerLink.dial(context, leader, "quorum", this);
     this.link.allowLargeFrames();
     this.link.send({
-      type: "join",
-      standing: STANDINGS.indexOf(standing),
+      type: "followerInfo",
+      dataState: DATA_STATES.indexOf(dataState),
       acceptedEpoch,
       acceptedLeader,
       last: history.last,
       commit: history.commit,
       ...history.outline,
-      lineage: history.lineage,
+      loggedClusterId: history.loggedClusterId,
       needsSnapshot: journal.damage !== undefined,
     });
   }
 
+  get serving(): boolean {
+    return this.phase.name === "broadcast";
+  }
+
+  /** Transactions that the leader is known to have committed, and that are not applied here. */
+  get lag(): number {
+    return distance(this.context.history.commit, this.leaderCommit);
+  }
+
+  private get takesBatches(): boolean {
+    return this.phase.name === "synchronization" || this.phase.name === "broadcast";
+  }
+
   forward(payload: Buffer): void {
-    this.link.send({ type: "forward", payload });
+    this.link.send({ type: "request", payload });
     this.link.flush();
   }
 
@@ -74,10 +98,10 @@ export class Learner implements PeerListener, Upstream {
     this.link.send({ type: "barrier", id });
   }
 
-  /** The leader sends all that follows our commit point. What we have is passed over, and a tail that differs is cut. */
+  /** The leader's DIFF begins at our commit point. Batches that we have are passed over, and one that differs is a TRUNC. */
   batch(batch: Batch): void {
     const { history } = this.context;
-    if (!this.promised || this.transfer || batch.previous !== this.matched || epochOf(batch.last) > this.epoch) {
+    if (!this.takesBatches || batch.previous !== this.matched || epochOf(batch.last) > this.epoch) {
       throw new PeerError(`sent zxid ${hex(batch.first)}, which does not follow ${hex(this.matched)}`);
     }
     this.commit(batch.commit);
@@ -109,18 +133,16 @@ export class Learner implements PeerListener, Upstream {
         decoding(() => application.noticed(new Reader(message.payload)));
         break;
       case "newEpoch":
-        this.promise(message.epoch);
+        this.acceptEpoch(message.epoch);
         break;
-      case "snapshot":
-        this.beginSnapshot(message);
+      case "snap":
+        this.beginSnap(message);
         break;
-      case "snapshotChunk":
-        decoding(() => this.transfer?.into?.sink.add(message.chunk));
-        this.transfer?.into?.file.write(message.chunk);
-        this.madeProgress();
+      case "snapChunk":
+        this.takeSnapChunk(message.chunk);
         break;
-      case "snapshotEnd":
-        this.endSnapshot();
+      case "snapEnd":
+        this.endSnap();
         break;
       case "upToDate":
         this.serve(message.origin);
@@ -155,33 +177,37 @@ export class Learner implements PeerListener, Upstream {
       this.progressAt = now;
     }
     const limit = settings.tickTime * (this.serving ? settings.syncLimit : settings.initLimit);
-    const patience = settings.leaderTimeout * (this.promised ? 1 : 2);
+    const isInDiscovery = this.phase.name === "discovery";
+    const patience = settings.leaderTimeout * (isInDiscovery ? 2 : 1);
     if (isSilent(this.context, this.link.heardAt, patience)) {
-      this.end({ reason: `server ${this.leader.id} has been silent for ${patience} ms`, backOff: !this.promised });
+      this.end({ reason: `server ${this.leader.id} has been silent for ${patience} ms`, backOff: isInDiscovery });
     } else if (diskIsStalled(this.context)) this.end({ reason: "its own disk has stalled" });
     else if (now - this.progressAt > limit) this.end({ reason: `it has not caught up for ${limit} ms`, backOff: true });
   }
 
   end(ending: Ending): void {
+    const { phase } = this;
+    assert(phase.name !== "ended", "a learner has ended twice");
+    this.phase = { name: "ended" };
     this.link.destroy();
-    this.transfer?.into?.file.abandon();
-    this.transfer = undefined;
-    this.ended(ending);
+    if (phase.name === "snap") phase.into?.file.abandon();
+    this.ended(ending, phase.name === "broadcast");
   }
 
-  private promise(epoch: number): void {
+  private acceptEpoch(epoch: number): void {
     const { journal } = this.context;
-    if (this.epoch !== 0 || epoch < Math.max(1, journal.vows.acceptedEpoch)) {
-      throw new PeerError(`offered epoch ${epoch}, after epoch ${journal.vows.acceptedEpoch}`);
+    if (this.epoch !== 0 || epoch < Math.max(1, journal.persistent.acceptedEpoch)) {
+      throw new PeerError(`offered epoch ${epoch}, after epoch ${journal.persistent.acceptedEpoch}`);
     }
     this.epoch = epoch;
-    const { acceptedEpoch, acceptedLeader } = journal.vows;
+    const { acceptedEpoch, acceptedLeader } = journal.persistent;
     if (acceptedEpoch !== epoch || acceptedLeader !== this.leader.id) {
       journal.save({ acceptedEpoch: epoch, acceptedLeader: this.leader.id });
     }
     journal.whenFlushed(() => {
-      this.promised = true;
-      this.link.send({ type: "promise" });
+      if (this.phase.name !== "discovery") return;
+      this.phase = { name: "synchronization" };
+      this.link.send({ type: "ackEpoch" });
     });
   }
 
@@ -191,26 +217,34 @@ export class Learner implements PeerListener, Upstream {
     this.barriers.pass();
   }
 
-  private beginSnapshot({ zxid, clusterId, membership, epochs, forced }: MessageOf<"snapshot">): void {
+  private beginSnap({ zxid, clusterId, membership, epochs, forced }: MessageOf<"snap">): void {
     const { history, journal, host } = this.context;
-    if (!this.promised || this.serving || this.transfer) throw new PeerError("sent a snapshot out of turn");
+    if (this.phase.name !== "synchronization") throw new PeerError("sent a snapshot out of turn");
     // Our log may hold acknowledged batches past the snapshot, which replacing it would lose.
     if (!forced && (zxid === history.last || history.batchAfter(zxid))) {
-      this.transfer = { zxid };
+      this.phase = { name: "snap", zxid };
       return;
     }
     if (!forced && zxid < history.commit) throw new PeerError("sent a snapshot from before our commit point");
     host.log.info(`Taking a snapshot at zxid ${hex(zxid)} from server ${this.leader.id}`);
     const head = { zxid, clusterId, membership, epochs };
-    this.transfer = { zxid, into: { file: journal.receiveSnapshot(head), sink: history.load(head) } };
+    this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink: history.load(head) } };
   }
 
-  private endSnapshot(): void {
-    if (!this.transfer) throw new PeerError("ended a snapshot that it had not begun");
-    const { zxid, into } = this.transfer;
+  private takeSnapChunk(chunk: Buffer): void {
+    if (this.phase.name !== "snap") throw new PeerError("sent a part of a snapshot that it had not begun");
+    const { into } = this.phase;
+    decoding(() => into?.sink.add(chunk));
+    into?.file.write(chunk);
+    this.madeProgress();
+  }
+
+  private endSnap(): void {
+    if (this.phase.name !== "snap") throw new PeerError("ended a snapshot that it had not begun");
+    const { zxid, into } = this.phase;
     decoding(() => into?.sink.finish());
     into?.file.install();
-    this.transfer = undefined;
+    this.phase = { name: "synchronization" };
     this.matched = zxid;
     this.acked = -1n;
     this.context.history.commitThrough(zxid);
@@ -218,12 +252,15 @@ export class Learner implements PeerListener, Upstream {
   }
 
   private serve(origin: number): void {
-    const { application, journal } = this.context;
-    if (!this.promised || this.serving || journal.damage)
+    const { application, history, journal } = this.context;
+    // NEWLEADER must be on our disk, and committed.
+    const hasNewLeader = epochOf(earlier(journal.durable, history.commit)) === this.epoch;
+    if (this.phase.name !== "synchronization" || journal.damage || !hasNewLeader) {
       throw new PeerError("said that we are up to date out of turn");
-    if (journal.vows.standing !== "member") journal.save({ standing: "member", mustRejoin: false });
+    }
+    if (journal.persistent.dataState !== "intact") journal.save({ dataState: "intact", mustRejoin: false });
     this.origin = origin;
-    this.serving = true;
+    this.phase = { name: "broadcast" };
     application.serve(this);
   }
 
@@ -233,8 +270,10 @@ export class Learner implements PeerListener, Upstream {
   }
 
   private acknowledge(): void {
-    const zxid = earlier(this.context.journal.durable, this.matched);
-    if (!this.promised || this.transfer || zxid <= this.acked) return;
+    const { journal } = this.context;
+    const zxid = earlier(journal.durable, this.matched);
+    if (!this.takesBatches || zxid <= this.acked) return;
+    assert(journal.persistent.acceptedEpoch === this.epoch, "a learner acknowledges after accepting a later epoch");
     this.acked = zxid;
     this.link.send({ type: "ack", zxid });
   }

@@ -2,8 +2,8 @@
  * What servers tell each other, besides batches. A later version may append fields and add messages: surplus bytes
  * and unknown types are ignored, so that an ensemble can be upgraded one server at a time.
  */
-import { type EpochStart, readEpochs, writeEpochs } from "../protocol/epochs.ts";
-import { beginFrame, endFrame, type Frame } from "../protocol/frames.ts";
+import { type EpochStart, readEpochs, writeEpochs } from "../contracts/epochs.ts";
+import { beginFrame, endFrame, type Frame } from "../contracts/frames.ts";
 import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 
 /** It rises only with a change that an older server could not ignore. What is merely new is a `Feature`. */
@@ -22,22 +22,22 @@ interface FieldTypes {
 
 type Schema = Record<string, keyof FieldTypes>;
 
-/** Each has a type, its fields, and any that were appended later. Those read as zero or empty from an older server. */
+/** Each message has a type, its fields, and any that were appended later. Those read as zero or empty from an older server. */
 const MESSAGES = {
   /**
-   * Opens every link. `member` is the sender's own server line, for peers that do not know it yet. `process` is a random
+   * This opens every link. `member` is the sender's own server line, for peers that do not know it yet. `process` is a random
    * number that tells apart two processes with one id.
    */
   hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int" }],
 
-  // On the election port, to whoever dialled.
+  // These go over the election port, to whoever dialled.
   status: [
     17,
     {
       id: "int",
-      phase: "int",
-      standing: "int",
-      epoch: "int",
+      state: "int",
+      dataState: "int",
+      acceptedEpoch: "int",
       last: "zxid",
       clusterId: "text",
       leader: "int",
@@ -54,35 +54,39 @@ const MESSAGES = {
       quorumRule: "text",
     },
   ],
-  /** From a process that finds its id taken, without an address. With one, it is passed on to the id's rightful user. */
+  /** A process that finds its id taken sends this without an address. With one, it is passed on to the id's rightful user. */
   idClash: [18, { address: "text" }],
 
-  // On the quorum port, from a learner.
-  join: [
+  // A learner sends these over the quorum port.
+  /** FOLLOWERINFO, and OBSERVERINFO too. It has the last zxid, which ZooKeeper sends only with ACKEPOCH. */
+  followerInfo: [
     32,
     {
-      standing: "int",
+      dataState: "int",
       acceptedEpoch: "int",
       acceptedLeader: "int",
       last: "zxid",
       commit: "zxid",
       clusterId: "text",
-      lineage: "text",
+      loggedClusterId: "text",
       needsSnapshot: "bool",
     },
     { committed: "zxid", epochs: "epochs" },
   ],
-  promise: [33, {}],
+  /** The learner has accepted the epoch, on disk. */
+  ackEpoch: [33, {}],
   ack: [34, { zxid: "zxid" }],
   pong: [35, { round: "count", applied: "zxid", digest: "int" }],
-  forward: [36, { payload: "bytes" }],
+  request: [36, { payload: "bytes" }],
   barrier: [37, { id: "count" }],
 
-  // On the quorum port, from the leader.
+  // The leader sends these over the quorum port. DIFF is a run of batches, TRUNC a batch that differs from the learner's,
+  // and NEWLEADER the batch that opens the epoch, so those three need no message.
+  /** NEWEPOCH in the paper, and LEADERINFO in ZooKeeper. */
   newEpoch: [48, { epoch: "int" }],
-  snapshot: [49, { zxid: "zxid", clusterId: "text", membership: "text", forced: "bool" }, { epochs: "epochs" }],
-  snapshotChunk: [50, { chunk: "bytes" }],
-  snapshotEnd: [51, {}],
+  snap: [49, { zxid: "zxid", clusterId: "text", membership: "text", forced: "bool" }, { epochs: "epochs" }],
+  snapChunk: [50, { chunk: "bytes" }],
+  snapEnd: [51, {}],
   commit: [52, { zxid: "zxid" }],
   upToDate: [53, { origin: "int" }],
   heartbeat: [54, { round: "count", commit: "zxid" }],

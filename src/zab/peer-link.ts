@@ -1,16 +1,16 @@
-import { type Batch, isBatch, readBatch } from "../protocol/batch.ts";
-import { OWN_FEATURES } from "../protocol/features.ts";
-import { MAX_FRAME_BYTES, openFrame } from "../protocol/frames.ts";
-import type { Link, LinkHandler, PeerPort } from "../protocol/host.ts";
+import { TurnTask } from "../base/turn-task.ts";
+import { type Batch, isBatch, readBatch } from "../contracts/batch.ts";
+import { OWN_FEATURES } from "../contracts/features.ts";
+import { MAX_FRAME_BYTES, openFrame } from "../contracts/frames.ts";
+import type { Link, LinkHandler, PeerPort } from "../contracts/host.ts";
+import type { Member } from "../contracts/membership.ts";
+import { formatMember } from "../contracts/membership-text.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
-import type { Member } from "../protocol/membership.ts";
-import { formatMember } from "../protocol/membership-text.ts";
 import { Splitter } from "../protocol/splitter.ts";
-import { TurnTask } from "../protocol/turn-task.ts";
 import type { Context } from "./context.ts";
 import { type Message, PROTOCOL_VERSION, readMessage, writeMessage } from "./messages.ts";
 
-/** The dialler's id as a long. A Java server takes it for an old peer's and answers, which is how we tell it. */
+/** The dialling server sends its id as a long. A Java server takes it for an old peer's and answers, which is how we tell it. */
 const PREAMBLE_BYTES = 8;
 /** How a Java server's own preamble starts. */
 const JAVA_PREAMBLE = -1;
@@ -41,7 +41,7 @@ export class PeerLink implements LinkHandler {
 
   private constructor(
     private readonly context: Context,
-    public listener: PeerListener,
+    private listener: PeerListener,
   ) {
     this.heardAt = context.awake.now();
     this.endOfTurn = new TurnTask(context.host.clock, () => this.flush());
@@ -67,6 +67,11 @@ export class PeerLink implements LinkHandler {
 
   get address(): string {
     return this.link.address;
+  }
+
+  /** From now on it tells this listener, in place of the earlier one. */
+  reportTo(listener: PeerListener): void {
+    this.listener = listener;
   }
 
   /** Lifts the size limit that strangers have. */

@@ -1,4 +1,4 @@
-import { Queue } from "../protocol/queue.ts";
+import { Queue } from "../base/queue.ts";
 
 interface Waiting {
   readonly round: number;
@@ -10,7 +10,7 @@ interface Waiting {
  * wait for such proof share the next round.
  */
 export class Rounds {
-  /** The last round begun, and the last that a quorum answered. */
+  /** These are the last round begun, and the last that a quorum answered. */
   current = 0;
   confirmed = 0;
   private readonly waiting = new Queue<Waiting>();
@@ -18,6 +18,10 @@ export class Rounds {
   /** Someone waits for a round that has not begun, and none that was begun for others is still out. */
   get isWanted(): boolean {
     return (this.waiting.at(0)?.round ?? 0) > this.current;
+  }
+
+  begin(): number {
+    return ++this.current;
   }
 
   whenConfirmed(confirmed: () => void): void {

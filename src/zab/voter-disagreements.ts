@@ -1,5 +1,5 @@
 import type { Context } from "./context.ts";
-import type { Status } from "./presence.ts";
+import type { PeerStatus } from "./peer-status.ts";
 
 const REPEAT_EVERY_MS = 60_000;
 
@@ -9,7 +9,7 @@ export class VoterDisagreements {
 
   constructor(private readonly context: Pick<Context, "awake" | "host" | "settings">) {}
 
-  check(own: Status, peers: readonly Status[]): void {
+  check(own: PeerStatus, peers: readonly PeerStatus[]): void {
     const { awake, host, settings } = this.context;
     const others = peers.filter(({ quorumRule }) => quorumRule !== "" && quorumRule !== own.quorumRule);
     // A reconfig reaches the servers one after another, so a short disagreement means nothing.

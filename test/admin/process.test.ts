@@ -7,7 +7,7 @@ import { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../../src/client/index.ts";
-import { LogOutput } from "../../src/server/log-output.ts";
+import { LogOutput } from "../../src/host/log-output.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { freePort, HOST } from "../support/ports.ts";
 import { ZABRA_MAIN } from "../support/server-process.ts";

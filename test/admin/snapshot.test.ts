@@ -9,11 +9,11 @@ import { authorise } from "../../src/admin/http/authorise.ts";
 import { limitedCopy } from "../../src/admin/http/snapshot-copy.ts";
 import { Authority } from "../../src/auth/authority.ts";
 import { loadConfig } from "../../src/config/config.ts";
-import { loadBackup } from "../../src/migrate/zabra/load.ts";
+import { NodeFolder } from "../../src/host/disk.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
-import { NodeFolder } from "../../src/server/disk.ts";
-import { ReadOnlyFolder } from "../../src/server/site.ts";
 import { SnapshotWriter } from "../../src/storage/snapshot-files.ts";
+import { ReadOnlyFolder } from "../../src/tools/open-folders.ts";
+import { loadBackup } from "../../src/tools/zabra/load.ts";
 import { encodeAcl } from "../../src/tree/acls.ts";
 import { TreeCapture } from "../../src/tree/capture.ts";
 import { Tree } from "../../src/tree/tree.ts";
@@ -114,10 +114,10 @@ test("the server's own user needs no set-up, and the proof fits no other port, c
 });
 
 test("a caller who cannot reach the client port may see nothing", async () => {
-  const replica = { services: { authority: new Authority(), database: { tree: Tree.fresh() } } };
+  const replica = { report: () => ({ tree: { rootAcl: OPEN_ACL } }) };
   const maySee = async (clientHost: string, address: string) => {
     const config = loadConfig({ defines: [`clientPortAddress=${clientHost}`] });
-    return (await authorise({ config, replica }, { address }, "ip")).maySee(OPEN_ACL);
+    return (await authorise({ authority: new Authority(), config, replica }, { address }, "ip")).maySee(OPEN_ACL);
   };
   expect(await maySee("127.0.0.1", "192.0.2.7")).toBe(false);
   expect(await maySee("127.0.0.1", "127.0.0.1")).toBe(true);

@@ -9,7 +9,8 @@ import {
   HistoryLostError,
   Permission,
 } from "../../src/client/index.ts";
-import { ExtensionOp } from "../../src/protocol/extensions.ts";
+
+import { Op } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { CachedTree } from "../../src/recipes/index.ts";
 import { startEnsemble } from "../../src/testing/index.ts";
@@ -182,7 +183,7 @@ describe("the change feed", () => {
     await expect(readUntil(zk.changes("/", { after: 1n << 60n }), atEnd)).rejects.toThrow("has not reached zxid");
     expect(() => zk.changes("/", { after: 5 as never })).toThrow("as a bigint");
     await using wire = await Wire.open(Number(ensemble.connectString.split(":")[1]));
-    const { changes, listChildren } = ExtensionOp;
+    const { changes, listChildren } = Op;
     expect(await wire.code(request(changes, new Writer().string("/")))).toBe(-5);
     expect(await wire.code(request(changes, new Writer().string("a//").long(0n).int(0)))).toBe(-8);
     expect(await wire.code(request(listChildren, new Writer().string("/").int(7).int(1).bool(false)))).toBe(-8);

@@ -1,8 +1,8 @@
 import { join, resolve } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
-import { isQuorum } from "../../src/protocol/membership.ts";
-import { formatMembership } from "../../src/protocol/membership-text.ts";
+import { isQuorum } from "../../src/contracts/membership.ts";
+import { formatMembership } from "../../src/contracts/membership-text.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 
 const ALONE = "dataDir=$DIR\nclientPort=2181\n";

@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { connect } from "../../src/client/index.ts";
-import { ReadOnlyFolder } from "../../src/server/site.ts";
 import { listFiles } from "../../src/storage/files.ts";
+import { ReadOnlyFolder } from "../../src/tools/open-folders.ts";
 import { SteadyWriter } from "../server/steady-writer.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { buildRelease, type Release } from "../support/release.ts";

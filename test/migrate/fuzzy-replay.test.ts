@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { loadZooKeeper } from "../../src/migrate/zookeeper/load.ts";
+import { loadZooKeeper } from "../../src/apache/load.ts";
 import { childPath } from "../../src/protocol/paths.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
 import { tempFolder } from "../support/temp-folder.ts";

@@ -1,6 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { openSite } from "../../src/server/site.ts";
+import { openFolders } from "../../src/tools/open-folders.ts";
 import { imagesOf } from "../../src/tree/images.ts";
 import { Kind } from "../../src/tree/nodes.ts";
 import type { Tree } from "../../src/tree/tree.ts";
@@ -11,7 +11,7 @@ export const dirsOf = (dir: string) => ({ dataDir: dir, dataLogDir: dir });
 export function siteIn(dir: string) {
   const own = join(dir, "zabra");
   mkdirSync(own, { recursive: true });
-  return openSite({ ...dirsOf(dir), dataFolder: own, logFolder: own }, "write");
+  return openFolders({ ...dirsOf(dir), dataFolder: own, logFolder: own }, "write");
 }
 
 /** Sessions and nodes in the form that `modelState` gives too. The config node is each server's own. */

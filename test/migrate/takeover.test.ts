@@ -1,10 +1,10 @@
 import { cpSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { Site } from "../../src/migrate/site.ts";
-import { takeOver } from "../../src/migrate/takeover.ts";
-import { loadZabra } from "../../src/migrate/zabra/load.ts";
 import { zxidOf } from "../../src/protocol/zxid.ts";
+import type { ServerFolders } from "../../src/tools/server-folders.ts";
+import { takeOver } from "../../src/tools/takeover.ts";
+import { loadZabra } from "../../src/tools/zabra/load.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { create } from "../support/requests.ts";
 import { tempFolder } from "../support/temp-folder.ts";
@@ -20,14 +20,14 @@ const PADDED_BYTES = 2000;
 const logUpTo = (last: bigint) => model.log(1n, last, PADDED_BYTES).subarray(0, PADDED_BYTES);
 const alone = { standalone: true };
 
-function stoppedZooKeeper(last = 3n): Site {
+function stoppedZooKeeper(last = 3n): ServerFolders {
   const dir = tempFolder();
   writeVersion2(dir, { "snapshot.0": empty, "log.1": logUpTo(last), currentEpoch: "0", acceptedEpoch: "7" });
   return siteIn(dir);
 }
 
 /** Every change to Zabra's files fails from the given one on, as if the process had died there. */
-function dyingAt(site: Site, fatalStep: number): Site {
+function dyingAt(folders: ServerFolders, fatalStep: number): ServerFolders {
   let steps = 0;
   const mortal = <T extends object>(target: T): T =>
     new Proxy(target, {
@@ -41,19 +41,19 @@ function dyingAt(site: Site, fatalStep: number): Site {
         };
       },
     });
-  return { ...site, dataFolder: mortal(site.dataFolder), logFolder: mortal(site.logFolder) };
+  return { ...folders, dataFolder: mortal(folders.dataFolder), logFolder: mortal(folders.logFolder) };
 }
 
 test("a takeover that is interrupted at any step starts again, and changes none of ZooKeeper's files", async () => {
   for (let step = 1; ; step++) {
-    const site = stoppedZooKeeper();
-    const originals = contents(join(site.dataDir, "version-2"));
-    const first = await takeOver(dyingAt(site, step), alone).catch((error) => error.message);
-    const second = await takeOver(site, alone);
-    const { history, damage } = await loadZabra(site);
+    const folders = stoppedZooKeeper();
+    const originals = contents(join(folders.dataDir, "version-2"));
+    const first = await takeOver(dyingAt(folders, step), alone).catch((error) => error.message);
+    const second = await takeOver(folders, alone);
+    const { history, damage } = await loadZabra(folders);
     expect([treeState(history.tree), damage]).toEqual([modelState(model), undefined]);
     expect(history).toMatchObject({ zxid: 3n, acceptedEpoch: 7 });
-    expect(contents(join(site.dataDir, "version-2"))).toEqual(originals);
+    expect(contents(join(folders.dataDir, "version-2"))).toEqual(originals);
     expect(second.outcome).toBe(first === "died" ? "taken" : "done before");
     if (first === "died") continue;
     expect(step).toBeGreaterThan(15);
@@ -62,18 +62,18 @@ test("a takeover that is interrupted at any step starts again, and changes none 
 });
 
 test("a copy that Zabra has not used yet is taken again if ZooKeeper goes on writing", async () => {
-  const site = stoppedZooKeeper(2n);
-  await takeOver(site, alone);
-  writeVersion2(site.dataDir, { "log.1": logUpTo(3n) });
-  await takeOver(site, alone);
-  expect(treeState((await loadZabra(site)).history.tree)).toEqual(modelState(model));
+  const folders = stoppedZooKeeper(2n);
+  await takeOver(folders, alone);
+  writeVersion2(folders.dataDir, { "log.1": logUpTo(3n) });
+  await takeOver(folders, alone);
+  expect(treeState((await loadZabra(folders)).history.tree)).toEqual(modelState(model));
 });
 
 test("a ZooKeeper that writes during the takeover is noticed", async () => {
-  const site = stoppedZooKeeper(2n);
-  const progress = () => writeVersion2(site.dataDir, { "log.1": logUpTo(3n) });
-  await expect(takeOver(site, { ...alone, progress })).rejects.toThrow("ZooKeeper is still running");
-  expect(site.dataFolder.list()).toEqual([]);
+  const folders = stoppedZooKeeper(2n);
+  const progress = () => writeVersion2(folders.dataDir, { "log.1": logUpTo(3n) });
+  await expect(takeOver(folders, { ...alone, progress })).rejects.toThrow("ZooKeeper is still running");
+  expect(folders.dataFolder.list()).toEqual([]);
 });
 
 test("a snapshot without any log is taken, with a warning", async () => {
@@ -114,9 +114,9 @@ test("once Zabra has written, it refuses to serve after any sign that ZooKeeper 
   };
   const signs = [{ "log.1": logUpTo(3n) }, { "log.3": model.log(3n) }, { "snapshot.2": "" }, { acceptedEpoch: "2" }];
   for (const sign of signs) {
-    const site = copy();
-    writeVersion2(site.dataDir, sign);
-    await expect(takeOver(site, alone)).rejects.toThrow("has two histories");
+    const folders = copy();
+    writeVersion2(folders.dataDir, sign);
+    await expect(takeOver(folders, alone)).rejects.toThrow("has two histories");
   }
   const tidied = copy();
   rmSync(join(tidied.dataDir, "version-2", "log.1"));

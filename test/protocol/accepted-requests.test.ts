@@ -5,13 +5,13 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
+import type { Membership } from "../../src/contracts/membership.ts";
+import { formatMembership, parseMembership } from "../../src/contracts/membership-text.ts";
+import { recordMembership } from "../../src/host/dynamic-file.ts";
 import { Code, MAX_TTL_MS } from "../../src/protocol/codes.ts";
 import { Reader, Writer } from "../../src/protocol/jute.ts";
-import type { Membership } from "../../src/protocol/membership.ts";
-import { formatMembership, parseMembership } from "../../src/protocol/membership-text.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
-import { requestedMembership } from "../../src/replica/reconfig.ts";
-import { recordMembership } from "../../src/server/dynamic-file.ts";
+import { requestedMembership } from "../../src/sequencer/reconfig.ts";
 import { TreeCapture, TreeLoader } from "../../src/tree/capture.ts";
 import type { Tree } from "../../src/tree/tree.ts";
 import { treeState } from "../migrate/support.ts";
@@ -178,7 +178,7 @@ test.each([
   const survives = (timeout: number, writes: requests.Request[]) => {
     const limits = ["minSessionTimeout=30000", "maxSessionTimeout=2147483647", "znode.container.checkIntervalMs=100"];
     const ensemble = new InMemoryEnsemble(3, ...SETTINGS, ...limits, snapCount);
-    const trees = () => ensemble.replicas.map(({ services }) => services.database.tree);
+    const trees = () => ensemble.replicas.map(({ database }) => database.tree);
     const hello = new Writer().int(0).long(0n).int(timeout).long(0n).buffer(Buffer.alloc(16)).written();
     const client = ensemble.call(ensemble.replicas[0], "client").send(framed(hello));
     ensemble.settle();

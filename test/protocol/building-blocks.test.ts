@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, expect, test } from "vitest";
+import { Queue } from "../../src/base/queue.ts";
+import { isQuorum, type Membership } from "../../src/contracts/membership.ts";
 import { MalformedError, Writer } from "../../src/protocol/jute.ts";
-import { isQuorum, type Membership } from "../../src/protocol/membership.ts";
-import { Queue } from "../../src/protocol/queue.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { inPieces } from "../support/garble.ts";
 import { Random } from "../support/random.ts";

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { expect, test } from "vitest";
+import { Entry } from "../../src/contracts/forwarding.ts";
+
+import { beginFrame, endFrame } from "../../src/contracts/frames.ts";
 import { Code, Op } from "../../src/protocol/codes.ts";
-import { ExtensionOp } from "../../src/protocol/extensions.ts";
-import { beginFrame, endFrame } from "../../src/protocol/frames.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { READ_ONLY_ACL } from "../../src/protocol/records.ts";
-import { Entry } from "../../src/replica/forwarder.ts";
 import type { Replica } from "../../src/replica/replica.ts";
 import { type Message, PROTOCOL_VERSION, writeMessage } from "../../src/zab/messages.ts";
 import { batchAfter } from "../storage/rig.ts";
@@ -41,8 +41,8 @@ function anyRequest(random: Random): requests.Request {
     requests.setWatches(BigInt(number), { data: [path], exists: [path], children: [path], recursive: [path] }),
     requests.addAuth(random.pick(["digest", "ip", "other"]), "user:password"),
     requests.reconfig({ joining: "server.9=127.0.0.1:91:92:observer", leaving: "8" }),
-    requests.request(ExtensionOp.changes, new Writer().string(path).long(BigInt(number)).int(random.pick(EDGE_INTS))),
-    requests.request(ExtensionOp.listChildren, new Writer().string(path).int(0).int(number).bool(true)),
+    requests.request(Op.changes, new Writer().string(path).long(BigInt(number)).int(random.pick(EDGE_INTS))),
+    requests.request(Op.listChildren, new Writer().string(path).int(0).int(number).bool(true)),
     requests.request(random.pick([...Object.values(Op), number]), random.pick(writes).body),
   ]);
 }
@@ -53,7 +53,7 @@ function assertWell(ensemble: InMemoryEnsemble): void {
     assert.equal(ensemble.ask(session, requests.create("/zookeeper/well-", "", { flags: 3 })), Code.Ok);
     assert.equal(ensemble.ask(session, requests.closeSession()), Code.Ok);
   }
-  assert.equal(new Set(ensemble.replicas.map(({ services }) => services.database.tree.digest)).size, 1);
+  assert.equal(new Set(ensemble.replicas.map(({ database }) => database.tree.digest)).size, 1);
 }
 
 test("a client's garbled frames cost that client an error or its connection, and nobody else anything", () => {
@@ -80,7 +80,7 @@ test("a client's garbled frames cost that client an error or its connection, and
     }
     for (const bystander of bystanders) assert.equal(ensemble.ask(bystander, requests.ping()), Code.Ok);
     assertWell(ensemble);
-    expect(ensemble.replicas.map(({ services }) => services.connections.all.size)).toEqual([1, 1]);
+    expect(ensemble.replicas.map(({ frontend }) => frontend.connections.all.size)).toEqual([1, 1]);
   }
   expect([...codes]).toEqual(expect.arrayContaining([Code.Ok, Code.MarshallingError, Code.BadArguments]));
   expect(hangUps).toBeGreaterThan(0);
@@ -93,12 +93,12 @@ function encode(message: Message): Buffer {
 }
 
 /** What a server that is not in the membership might say, in the order that gets it furthest. */
-function strangersTalk(random: Random, { zab, services, store }: Replica): Buffer[] {
-  const { last, commit, clusterId, lineage } = zab.history;
+function strangersTalk(random: Random, { replication, database, store }: Replica): Buffer[] {
+  const { last, commit, clusterId, loggedClusterId } = replication.history;
   const usually = <T>(sound: T, others: T[]) => (random.chance(85) ? sound : random.pick(others));
   const int = (sound: number) => usually(sound, EDGE_INTS);
   const zxid = (sound: bigint) => usually(sound, [0n, -1n, sound - 1n, sound + 1n, 2n ** 63n - 1n]);
-  const session = random.pick([0n, ...services.database.tree.sessions.keys()]);
+  const session = random.pick([0n, ...database.tree.sessions.keys()]);
   const entry = () =>
     random.pick([
       new Writer().byte(Entry.open).int(int(4000)).int(int(9)),
@@ -114,18 +114,18 @@ function strangersTalk(random: Random, { zab, services, store }: Replica): Buffe
     ]);
   const anything = (): Message =>
     random.pick<Message>([
-      { type: "forward", payload: entry().written() },
-      { type: "forward", payload: garble(random, entry().written()) },
-      { type: "pong", round: int(1e6), applied: zxid(commit), digest: int(services.database.tree.digest) },
+      { type: "request", payload: entry().written() },
+      { type: "request", payload: garble(random, entry().written()) },
+      { type: "pong", round: int(1e6), applied: zxid(commit), digest: int(database.tree.digest) },
       { type: "ack", zxid: zxid(last) },
       { type: "barrier", id: int(1) },
       { type: "newEpoch", epoch: int(7) },
       { type: "commit", zxid: zxid(last) },
-      { type: "snapshotEnd" },
+      { type: "snapEnd" },
       { type: "diverged", zxid: commit },
       { type: "handover", successor: 9, zxid: last },
     ]);
-  const joining = { standing: int(0), acceptedEpoch: int(store.vows.acceptedEpoch), acceptedLeader: int(-1) };
+  const joining = { dataState: int(0), acceptedEpoch: int(store.persistent.acceptedEpoch), acceptedLeader: int(-1) };
   const opening: Message[] = [
     {
       type: "hello",
@@ -136,17 +136,17 @@ function strangersTalk(random: Random, { zab, services, store }: Replica): Buffe
       process: int(1),
     },
     {
-      type: "join",
+      type: "followerInfo",
       ...joining,
       last: zxid(last),
       commit: zxid(commit),
       clusterId,
-      lineage,
+      loggedClusterId,
       needsSnapshot: usually(false, [true]),
       committed: zxid(commit),
       epochs: usually([], [[{ epoch: int(1), id: zxid(-2n), previous: zxid(0n) }]]),
     },
-    { type: "promise" },
+    { type: "ackEpoch" },
     { type: "ack", zxid: zxid(last) },
   ];
   return [...opening, ...random.some(8, anything)].map(encode).map((frame) => {
@@ -168,7 +168,7 @@ test.each([false, true])("a stranger's bytes on the peer ports stop no server (r
     for (let round = 0; round < 100; round++) {
       const leader = ensemble.awaitService().replicas.find(({ role }) => role === "leader");
       const replica = random.chance(80) ? leader : random.pick(ensemble.replicas);
-      const sessions = replica.services.database.tree.sessions.size;
+      const sessions = replica.database.tree.sessions.size;
       const caller = ensemble.call(replica, random.chance(80) ? "quorum" : "election");
       const preamble = random.chance(5) ? random.bytes(random.below(40)) : new Writer().long(9n).written();
       try {
@@ -176,7 +176,7 @@ test.each([false, true])("a stranger's bytes on the peer ports stop no server (r
           caller.send(frame);
           ensemble.settle();
         }
-        if (replica.services.database.tree.sessions.size > sessions) forwarding++;
+        if (replica.database.tree.sessions.size > sessions) forwarding++;
         ensemble.advance(50);
         caller.link.destroy();
         if (round % 10 === 9) assertWell(ensemble.advance(100).awaitService());

@@ -1,8 +1,7 @@
 /** What one client asks for must cost the others little. */
 import { expect, test, vi } from "vitest";
 import { Authority } from "../../src/auth/authority.ts";
-import { AddWatchMode, Code, Permission } from "../../src/protocol/codes.ts";
-import { ExtensionOp } from "../../src/protocol/extensions.ts";
+import { AddWatchMode, Code, Op, Permission } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import * as r from "../support/requests.ts";
 import { bytesOf, CONNECT, framed, InMemoryEnsemble } from "./in-memory.ts";
@@ -13,7 +12,7 @@ const times = <T>(count: number, make: (index: number) => T) => Array.from({ len
 function oneServer(...settings: string[]) {
   const ensemble = new InMemoryEnsemble(1, ...settings);
   const [replica] = ensemble.replicas;
-  return { ensemble, ...replica.services, open: () => ensemble.session(replica) };
+  return { ensemble, ...replica.frontend, database: replica.database, open: () => ensemble.session(replica) };
 }
 
 test("a long ACL is searched once for each set of logins, however often it is checked", () => {
@@ -44,14 +43,14 @@ test("the limit on watches holds while those of a closed connection are still be
   ensemble.ask(first, r.setWatches(0n, { exists: times(50_000, (index) => `/${index}`) }));
   const [leaving, staying] = connections.all;
   connections.close(leaving);
-  for (let index = 0; index < 50_000; index++) watches.add(watches.data, staying, `/${index}`);
+  for (let index = 0; index < 50_000; index++) watches.add("data", staying, `/${index}`);
   expect(watches.count).toBe(50_000);
   ensemble.settle();
   expect([watches.count, second.isOpen]).toEqual([50_000, true]);
 });
 
 test("large replies count towards the limit on unread output at once, and not at the end of the turn", () => {
-  const { ensemble, open, connections, outbox } = oneServer();
+  const { ensemble, open, connections, feeds, outbox } = oneServer();
   const caller = open();
   ensemble.ask(caller, r.create("/large", Buffer.alloc(1_000_000)));
   const [connection] = connections.all;
@@ -59,7 +58,7 @@ test("large replies count towards the limit on unread output at once, and not at
   // Behind a write, the read is answered in the middle of a batch.
   caller.send(...[r.setData("/", ""), r.multiRead(times(8, () => r.getData("/large")))].map(bytesOf).map(framed));
   const counted: number[] = [];
-  ensemble.replicas[0].applier.onApplied.push(() => counted.push(outbox.unsentBytes));
+  vi.spyOn(feeds, "applied").mockImplementation(() => counted.push(outbox.unsentBytes));
   ensemble.settle();
   expect(counted[0]).toBeGreaterThan(7 * MIB);
 });
@@ -70,7 +69,7 @@ test("a deep change looks up only those ancestors that a feed or a watch may be 
   const deepest = "/d".repeat(300);
   ensemble.ask(writer, r.multi(times(300, (depth) => r.create("/d".repeat(depth + 1)))));
   ensemble.ask(writer, r.addWatch("/other", AddWatchMode.recursive));
-  const poll = r.request(ExtensionOp.changes, new Writer().string("/d/d").long(database.zxid).int(60_000));
+  const poll = r.request(Op.changes, new Writer().string("/d/d").long(database.zxid).int(60_000));
   expect(ensemble.ask(reader, poll)).toBeUndefined();
   const { get } = Map.prototype;
   let lookUps = 0;
@@ -108,8 +107,8 @@ test("a client that is far behind keeps its session for as long as it takes some
   const read = bytesOf(r.getData("/large"));
   handler.data(Buffer.concat([CONNECT, bytesOf(r.create("/large", Buffer.alloc(700_000))), read, read].map(framed)));
   ensemble.settle();
-  const [{ session, backlog }] = connections.all;
-  expect(backlog).toBeGreaterThan(MIB);
+  const [{ session, output }] = connections.all;
+  expect(output.backlog).toBeGreaterThan(MIB);
   for (let round = 0; round < 4; round++) {
     ensemble.advance(20_000);
     handler.progressed();

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { Authority } from "../../src/auth/authority.ts";
 import { type Config, loadConfig } from "../../src/config/config.ts";
-import type { Link, LinkHandler, PeerPort } from "../../src/protocol/host.ts";
+import type { Link, LinkHandler, PeerPort } from "../../src/contracts/host.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { Replica } from "../../src/replica/replica.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { beginAnew } from "../../src/migrate/new-history.ts";
 import { Code } from "../../src/protocol/codes.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
+import { beginAnew } from "../../src/tools/new-history.ts";
 import { addImage, imagesOf, type NodeImage } from "../../src/tree/images.ts";
 import { Tree } from "../../src/tree/tree.ts";
 import { siteIn } from "../migrate/support.ts";

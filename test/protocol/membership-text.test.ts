@@ -6,7 +6,7 @@ import {
   MembershipError,
   parseMember,
   parseMembership,
-} from "../../src/protocol/membership-text.ts";
+} from "../../src/contracts/membership-text.ts";
 
 describe("a server line", () => {
   test.each([

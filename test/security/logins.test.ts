@@ -2,8 +2,8 @@ import { afterEach, describe, expect, it, vi } from "vitest";
 import { DigestMd5Server } from "../../src/auth/digest-md5.ts";
 import { logIn } from "../../src/auth/sasl-client.ts";
 import { loadConfig } from "../../src/config/config.ts";
+import { openSecurity } from "../../src/host/security/index.ts";
 import { Code, Permission } from "../../src/protocol/codes.ts";
-import { openSecurity } from "../../src/server/security/index.ts";
 import { settingLines } from "../support/server-process.ts";
 import { digestSection, file, JAAS, PROVIDERS, recorder } from "./support.ts";
 

@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
-import { parseMembership } from "../../src/protocol/membership-text.ts";
+import { parseMembership } from "../../src/contracts/membership-text.ts";
+import { NodeFolder } from "../../src/host/disk.ts";
+import { recordMembership } from "../../src/host/dynamic-file.ts";
+import { lockFolders } from "../../src/host/folder-lock.ts";
+import { createLog } from "../../src/host/log.ts";
 import { VERSION } from "../../src/protocol/version.ts";
-import { NodeFolder } from "../../src/server/disk.ts";
-import { recordMembership } from "../../src/server/dynamic-file.ts";
-import { lockFolders } from "../../src/server/folder-lock.ts";
-import { createLog } from "../../src/server/log.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 
 afterEach(() => vi.restoreAllMocks());

@@ -3,11 +3,11 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { Dialler } from "../../src/server/dialler.ts";
-import { Guard } from "../../src/server/guard.ts";
-import { Listener } from "../../src/server/listener.ts";
-import { SocketLink } from "../../src/server/socket-link.ts";
-import { Sockets } from "../../src/server/sockets.ts";
+import { Guard } from "../../src/host/guard.ts";
+import { Listener } from "../../src/host/listener.ts";
+import { PeerDialer } from "../../src/host/peer-dialer.ts";
+import { SocketLink } from "../../src/host/socket-link.ts";
+import { Sockets } from "../../src/host/sockets.ts";
 import { freePort, HOST } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 import { stubNames } from "./stub-names.ts";
@@ -119,7 +119,7 @@ describe("a link", () => {
 describe("dialling", () => {
   function dial(hosts: string[], port: number, timeout = 20_000) {
     const sockets = new Sockets();
-    const dialler = new Dialler(failingGuard(), sockets, { dialPeer: async (socket) => ({ socket }) }, timeout);
+    const dialler = new PeerDialer(failingGuard(), sockets, { dialPeer: async (socket) => ({ socket }) }, timeout);
     onTestFinished(() => sockets.close(0));
     const handler = newHandler();
     const addresses = hosts.map((host) => ({ host, quorumPort: port, electionPort: port }));

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { BatchBuilder } from "../../src/protocol/batch.ts";
+import { BatchBuilder } from "../../src/contracts/batch.ts";
 import type { Learner } from "../../src/zab/learner.ts";
 import { markHarmed } from "./damage.ts";
 import type { Server } from "./server.ts";
@@ -64,7 +64,7 @@ describe.each(Object.keys(WAYS))("a server that catches up by %s", (way) => {
     for (let step = 0; ; step++) {
       const { stage, laggard } = WAYS[way]();
       laggard.start();
-      stage.world.run(1000, () => laggard.replica?.zab.role !== undefined);
+      stage.world.run(1000, () => laggard.replica?.replication.role !== undefined);
       const happened = mishapAt(laggard, step, mishap);
       stage.settle();
       const isLast = !happened();
@@ -130,7 +130,7 @@ test("a new epoch on a server with a short log never outranks a complete log, wh
     stage.create(leader, "/n0", "/n1");
     leader.kill();
     behind.start();
-    stage.world.run(1000, () => behind.replica?.zab.role !== undefined);
+    stage.world.run(1000, () => behind.replica?.replication.role !== undefined);
     const happened = mishapAt(behind, step, "power loss");
     stage.world.run(1000, () => !behind.process);
     expect(happened()).toBe(true);
@@ -174,11 +174,13 @@ test("a batch after a gap is refused, and so is a cut below the commit point", (
   const stage = new Stage(3);
   stage.create(stage.cast[0], "/n0");
   stage.settle();
-  const { zab, store } = replicaOf(stage.cast[1]);
+  const { replication, store } = replicaOf(stage.cast[1]);
   const { last } = store;
   const builder = new BatchBuilder();
   builder.add();
-  expect(() => (zab.role as Learner).batch(builder.close(last + 1n, last + 2n, last))).toThrow("does not follow");
+  expect(() => (replication.role as Learner).batch(builder.close(last + 1n, last + 2n, last))).toThrow(
+    "does not follow",
+  );
   expect(() => store.truncate(last - 1n)).toThrow("above the commit point");
   expect(store.last).toBe(last);
 });
@@ -226,7 +228,7 @@ test.each(["power loss", "failed fsync"])(
       const happened = mishapAt(server, step, mishap);
       stage.settle();
       const { snapshots } = replicaOf(server).store;
-      snapshots.needed = true;
+      snapshots.request();
       stage.world.run(60);
       const isLast = !happened();
       expectWhole(stage, server);
@@ -241,7 +243,7 @@ test("a follower that stops reading in mid-snapshot delays no commit, and is sen
   laggard.kill();
   const client = stage.clientOn(leader);
   for (const path of paths("/big", 12)) stage.ask(client, { type: "create", path, data: "x".repeat(250_000) });
-  replicaOf(leader).store.snapshots.needed = true;
+  replicaOf(leader).store.snapshots.request();
   stage.world.run(100);
   laggard.start();
   stage.world.run(5000, () => stage.timesReached("SNAP") > 0);

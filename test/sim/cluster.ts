@@ -1,9 +1,10 @@
 /** Servers, clients and the checks on them, in one world. Random runs and scripted scenarios both start here. */
-import { BatchKind } from "../../src/protocol/batch.ts";
-import type { Member, Membership } from "../../src/protocol/membership.ts";
+import { BatchKind } from "../../src/contracts/batch.ts";
+import type { Member, Membership } from "../../src/contracts/membership.ts";
 import { hex } from "../../src/protocol/zxid.ts";
 import type { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
+import { Leader } from "../../src/zab/leader.ts";
 import { Client } from "./client.ts";
 import { Ledger } from "./ledger.ts";
 import { Network } from "./network.ts";
@@ -73,8 +74,8 @@ export class Cluster {
 
   /** Of those who think they lead, the latest. */
   get leader(): Server | undefined {
-    const epochOf = ({ replica }: Server): number => replica?.zab.role?.epoch ?? 0;
-    return this.servers.filter(({ replica }) => replica?.sequencer).sort((a, b) => epochOf(b) - epochOf(a))[0];
+    const epochOf = ({ replica }: Server): number => replica?.replication.role?.epoch ?? 0;
+    return this.servers.filter(({ replica }) => replica?.state.sequencer).sort((a, b) => epochOf(b) - epochOf(a))[0];
   }
 
   /** It is not started. */
@@ -125,18 +126,18 @@ export class Cluster {
   /** Taps a new process from outside, so that the product needs no hooks for tests. */
   observe(server: Server, replica: Replica): void {
     const { ledger, world } = this;
-    const { applier, services, store } = replica;
+    const { applier, frontend, store } = replica;
     if (server.isForked) {
       const fail = (act: string) => () => {
         throw new Violation(`${server.name}, whose history has forked, ${act}`);
       };
-      tap(services.forwarder, "connect", fail("serves"));
+      tap(frontend.forwarder, "connect", fail("serves"));
       for (const method of ["append", "truncate", "receiveSnapshot"]) tap(store, method, fail("changes its log"));
       return;
     }
     const count = (path: string) => () => world.count(path, server.id);
     tap(applier, "apply", (batch) => ledger.applying(server, replica, batch));
-    applier.onApplied.push(() => ledger.applied(server, replica));
+    tap(frontend.feeds, "applied", () => ledger.applied(server, replica));
     tap(store, "append", (batch) => {
       ledger.logged(server, replica, batch);
       if (batch.kind !== BatchKind.transactions)
@@ -152,13 +153,13 @@ export class Cluster {
       let turnsLeft = world.dice.below(this.snapshotTurns);
       source.next = () => (turnsLeft-- > 0 ? Buffer.alloc(0) : next());
     });
-    tap(replica.zab, "start", () => {
-      if (store.vows.standing !== "member" || store.last >= server.hadOnDisk) return;
+    tap(replica.replication, "start", () => {
+      if (store.persistent.dataState !== "intact" || store.last >= server.hadOnDisk) return;
       throw new Violation(`${server.name} had ${hex(server.hadOnDisk)} on disk, and votes with ${hex(store.last)}`);
     });
-    tap(services.forwarder, "connect", () => {
+    tap(frontend.forwarder, "connect", (upstream) => {
       ledger.checkTree(server, replica);
-      count(replica.sequencer ? "election won" : "learner synced")();
+      count(upstream instanceof Leader ? "election won" : "learner synced")();
       const { process } = server;
       if (server.health === "sound") return;
       store.whenFlushed(() => {

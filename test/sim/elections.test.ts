@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { formatMember } from "../../src/protocol/membership-text.ts";
+import { formatMember } from "../../src/contracts/membership-text.ts";
 import { Leader } from "../../src/zab/leader.ts";
 import { Cluster, memberOf, membershipOf, SETTINGS } from "./cluster.ts";
 import { emptyFolders } from "./damage.ts";
@@ -78,17 +78,17 @@ test("a promise that was lost with a disk helps no candidate to an epoch", () =>
   const stage = new Stage(5);
   const [old, ...others] = stage.cast;
   const candidateOf = () =>
-    others.find(({ replica }) => replica?.zab.role instanceof Leader && replica.zab.role.epoch > 0);
+    others.find(({ replica }) => replica?.replication.role instanceof Leader && replica.replication.role.epoch > 0);
   stage.isolate([old]);
   old.pause();
   stage.world.run(5000, () => candidateOf() !== undefined);
   const candidate = candidateOf() as Server;
-  const role = replicaOf(candidate).zab.role as Leader;
-  const forgetful = stage.servers[role.feeds[0].id - 1];
+  const role = replicaOf(candidate).replication.role as Leader;
+  const forgetful = stage.servers[role.learners[0].id - 1];
   const [late, loyal] = others.filter((server) => server !== candidate && server !== forgetful);
   // Only one of them gets as far as a promise, and then the candidate sleeps.
   for (const server of [late, loyal]) stage.network.cut(candidate.id, server.id);
-  const isPromised = () => role.feeds.some((feed) => feed.id === forgetful.id && feed.hasPromised);
+  const isPromised = () => role.learners.some(({ id, hasAcceptedEpoch }) => id === forgetful.id && hasAcceptedEpoch);
   expect(stage.world.run(50, isPromised)).toBe(true);
   candidate.pause();
   stage.isolate([candidate]);
@@ -112,7 +112,7 @@ test("a promise that was lost with a disk helps no candidate to an epoch", () =>
   candidate.process?.resume();
   late.start();
   stage.world.run(300);
-  expect(replicaOf(late).store.vows.acceptedEpoch).toBe(2);
+  expect(replicaOf(late).store.persistent.acceptedEpoch).toBe(2);
   // Had the candidate opened its epoch, it would now win with a log that lacks the write.
   old.kill();
   stage.network.heal();
@@ -127,7 +127,7 @@ test("a voter that missed the end of a reconfig is brought up to date by the ser
   stage.settle();
   client.send({ type: "reconfig", leaving: String(removed.id) });
   client.send({ type: "create", path: "/behind-it", data: "" });
-  stage.world.run(1000, () => replicaOf(heir).zab.history.memberships.length > 1);
+  stage.world.run(1000, () => replicaOf(heir).replication.history.memberships.length > 1);
   stage.network.cut(removed.id, heir.id);
   stage.until("the reconfig", () => stage.timesReached("reconfig") === 1);
   stage.world.run(300);

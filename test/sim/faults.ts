@@ -1,5 +1,5 @@
 /** Everything that goes wrong in a random run. Each fault ends by itself, or when the run heals. */
-import type { Membership } from "../../src/protocol/membership.ts";
+import type { Membership } from "../../src/contracts/membership.ts";
 import { later, zxidOf } from "../../src/protocol/zxid.ts";
 import type { Cluster } from "./cluster.ts";
 import { emptyFolders, spoilFile } from "./damage.ts";
@@ -32,7 +32,7 @@ export class Faults {
     stop: () => this.victim().stop(),
     handOver: () => {
       const process = this.cluster.leader?.process;
-      process?.enter(() => process.replica.zab.handOver());
+      process?.enter(() => process.replica.handOver());
     },
     pause: () => this.pause(this.victim(), this.duration()),
     // It wakes up deposed, and hears of a sync before it hears from its peers.
@@ -225,7 +225,7 @@ export class Faults {
       replica !== undefined &&
       replica.serving &&
       replica.store.durableCommit > at &&
-      replica.zab.history.epochs.some(({ epoch }) => zxidOf(epoch, 0) <= replica.store.durableCommit);
+      replica.replication.history.epochs.some(({ epoch }) => zxidOf(epoch, 0) <= replica.store.durableCommit);
     if (!settings.reconfigEnabled && this.memberships.length === 1 && servers.every(canTell)) this.harm(inflict);
   }
 

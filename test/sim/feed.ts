@@ -1,5 +1,7 @@
 /** A reader of the change feed, and the check that its pages have no gap, no repeat and nothing uncommitted. */
-import { ChangeType, ExtensionOp } from "../../src/protocol/extensions.ts";
+
+import { Op } from "../../src/protocol/codes.ts";
+import { ChangeType } from "../../src/protocol/extensions.ts";
 import type { Reader, Writer } from "../../src/protocol/jute.ts";
 import { hex, later } from "../../src/protocol/zxid.ts";
 import type { Cluster } from "./cluster.ts";
@@ -23,7 +25,7 @@ export class FeedCheck {
 
   ask(out: Writer): void {
     const wait = this.cluster.world.dice.pick([0, 30, 1000]);
-    out.int(FEED_XID).int(ExtensionOp.changes).byteString(this.path).long(this.position).int(wait);
+    out.int(FEED_XID).int(Op.changes).byteString(this.path).long(this.position).int(wait);
     this.isWaiting = true;
   }
 

@@ -20,7 +20,7 @@ function harm(server: Server, how: string): void {
 
 /** Changes a node behind the log's back, as bad memory or a bug would. */
 function tamper(server: Server): void {
-  const { tree } = replicaOf(server).services.database;
+  const { tree } = replicaOf(server).database;
   server.isTamperedWith = true;
   tree.overwrite(tree.nodes.findPath("/n"), Buffer.from("wrong"));
 }

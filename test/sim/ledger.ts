@@ -1,8 +1,8 @@
 /** The one committed history. Every server is held to it, and it drives the model that clients' replies are held to. */
-import { type Batch, BatchKind } from "../../src/protocol/batch.ts";
+import { type Batch, BatchKind } from "../../src/contracts/batch.ts";
+import type { Membership } from "../../src/contracts/membership.ts";
+import { parseMembership } from "../../src/contracts/membership-text.ts";
 import { Code, Op } from "../../src/protocol/codes.ts";
-import type { Membership } from "../../src/protocol/membership.ts";
-import { parseMembership } from "../../src/protocol/membership-text.ts";
 import { epochOf, hex } from "../../src/protocol/zxid.ts";
 import type { Replica } from "../../src/replica/replica.ts";
 import { imagesOf } from "../../src/tree/images.ts";
@@ -73,7 +73,7 @@ export class Ledger {
 
   /** Called before the server applies it, so the first call for a batch is the moment of its commit. */
   applying(server: Server, replica: Replica, batch: Batch): void {
-    const { zxid } = replica.services.database;
+    const { zxid } = replica.database;
     if (batch.previous !== zxid)
       throw new Violation(`${server.name} has a hole from ${hex(zxid)} to ${hex(batch.first)}`);
     if (this.committed.get(batch.last)?.batch.bytes.equals(batch.bytes)) return;
@@ -96,7 +96,7 @@ export class Ledger {
   }
 
   applied(server: Server, replica: Replica): void {
-    const { zxid, tree } = replica.services.database;
+    const { zxid, tree } = replica.database;
     const entry = this.committed.get(zxid);
     if (!entry) throw new Violation(`${server.name} shows zxid ${hex(zxid)}, at which no committed batch ends`);
     if (server.isTamperedWith) return;
@@ -106,7 +106,7 @@ export class Ledger {
 
   /** Compares every node and session of a server with the model, as of that server's zxid. */
   checkTree(server: Server, replica: Replica): void {
-    const { zxid, tree } = replica.services.database;
+    const { zxid, tree } = replica.database;
     if (zxid === 0n || server.isTamperedWith) return;
     this.applied(server, replica);
     const line = (path, node, ...more): string =>
@@ -143,7 +143,7 @@ export class Ledger {
     const session = this.sessions.get(id);
     this.expired.add(id);
     if (!session) return;
-    const epoch = epochOf(replica.zab.history.last);
+    const epoch = epochOf(replica.replication.history.last);
     // What a deposed leader decides comes to nothing.
     if (epoch < epochOf(this.last)) return;
     const reported = session.answered.findLast(({ answeredAt }) => answeredAt < now - this.reportingTime)?.sentAt ?? 0;
@@ -156,7 +156,7 @@ export class Ledger {
   private checkDurable(replica: Replica, batch: Batch): void {
     const holders = this.servers.filter(({ disk, health }) => health === "harmed" || disk.hasLogged(batch.bytes));
     const ids = holders.map(({ id }) => id);
-    const needed = [this.membership ?? replica.zab.history.membership];
+    const needed = [this.membership ?? replica.replication.history.membership];
     if (batch.kind === BatchKind.membership) needed.push(parseMembership(batch.note));
     if (needed.every((membership) => isMajority(membership, ids))) return;
     throw new Violation(`zxid ${hex(batch.last)} was committed while it was on the disks of [${ids}] alone`);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { OWN_FEATURES } from "../../src/protocol/features.ts";
+import { OWN_FEATURES } from "../../src/contracts/features.ts";
 import { runJob } from "../../src/storage/jobs.ts";
 import { LogFiles } from "../../src/storage/log-files.ts";
 import { FIRST_STATE, writeState } from "../../src/storage/state-file.ts";
@@ -60,7 +60,7 @@ test("servers that were told to rejoin found nothing, nor let a blank one do so"
   keeper.start();
   stage.settle();
   expect(stage.has(told, "/kept")).toBe(true);
-  expect(replicaOf(told).store.vows.mustRejoin).toBe(false);
+  expect(replicaOf(told).store.persistent.mustRejoin).toBe(false);
 });
 
 test("when all were told to rejoin, each says how to go on", () => {
@@ -87,7 +87,7 @@ test("data that was run alone never leads its ensemble again, and the start warn
   leader.start();
   stage.settle([leader, follower]);
   expect(stage.has(follower, "/meanwhile")).toBe(true);
-  expect(replicaOf(stray).services.database.tree.sessions.size).toBe(30);
+  expect(replicaOf(stray).database.tree.sessions.size).toBe(30);
 });
 
 test("an ensemble that is shrunk to one server on purpose keeps its data and its new id, and can grow again", () => {
@@ -99,7 +99,7 @@ test("an ensemble that is shrunk to one server on purpose keeps its data and its
     survivor.settings = { ...survivor.settings, membership: membershipOf(members) };
     survivor.start();
     stage.settle(stage.servers.slice(0, members));
-    return replicaOf(survivor).zab.history.clusterId;
+    return replicaOf(survivor).replication.history.clusterId;
   };
   for (const server of others) emptyFolders(server);
   const alone = restart(1);
@@ -226,10 +226,10 @@ test("a feature is on only once every member has been heard to support it", () =
   const servers = [1, 2, 3].map((id) => cluster.addServer(id, membershipOf(2, 1)));
   for (const server of servers.slice(0, 2)) server.start();
   cluster.await("a leader", 5000, () => cluster.leader !== undefined);
-  expect(replicaOf(servers[0]).zab.features).toBe(0);
+  expect(replicaOf(servers[0]).replication.features).toBe(0);
   servers[2].start();
   cluster.world.run(200);
   servers[2].kill();
   cluster.world.run(500);
-  expect(replicaOf(servers[0]).zab.features).toBe(OWN_FEATURES);
+  expect(replicaOf(servers[0]).replication.features).toBe(OWN_FEATURES);
 });

@@ -1,6 +1,7 @@
 /** What a tired operator does to a server's files. It happens out of the ensemble's sight, in a world of its own. */
+
+import type { Membership } from "../../src/contracts/membership.ts";
 import { Writer } from "../../src/protocol/jute.ts";
-import type { Membership } from "../../src/protocol/membership.ts";
 import { Cluster, memberOf } from "./cluster.ts";
 import { markHarmed } from "./damage.ts";
 import type { Server } from "./server.ts";

@@ -1,6 +1,7 @@
 /** TCP as a program sees it: bytes arrive in order or not at all, and a cut link is silent until it heals. */
-import type { Link, LinkHandler } from "../../src/protocol/host.ts";
-import { Queue } from "../../src/protocol/queue.ts";
+
+import { Queue } from "../../src/base/queue.ts";
+import type { Link, LinkHandler } from "../../src/contracts/host.ts";
 import type { World } from "./world.ts";
 
 /** A socket takes no more while this much is on its way. */

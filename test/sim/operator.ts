@@ -1,6 +1,6 @@
 /** Changes of membership during a random run: by `reconfig`, or by editing zoo.cfg and restarting servers in turn. */
-import type { Member, Membership } from "../../src/protocol/membership.ts";
-import { formatMember, formatMembership } from "../../src/protocol/membership-text.ts";
+import type { Member, Membership } from "../../src/contracts/membership.ts";
+import { formatMember, formatMembership } from "../../src/contracts/membership-text.ts";
 import { type Cluster, memberOf } from "./cluster.ts";
 import type { Faults } from "./faults.ts";
 import { isMajority } from "./ledger.ts";
@@ -37,7 +37,7 @@ export class Operator {
   /** Adds, removes, promotes, demotes or moves some servers. */
   reconfigure(): void {
     const { dice, cluster } = this;
-    const membership = cluster.leader?.replica?.zab.history.membership;
+    const membership = cluster.leader?.replica?.replication.history.membership;
     const client = cluster.clients.find(({ isConnected, isPaused }) => isConnected && !isPaused);
     if (!client || !membership) return;
     if (cluster.servers.length < MAX_SERVERS && dice.chance(cluster.servers.length < 3 ? 0.7 : 0.2)) {

@@ -3,12 +3,13 @@
  * while its seeds run, so the product holds no switch for it.
  */
 import assert from "node:assert/strict";
+import { Handshakes } from "../../src/frontend/handshake.ts";
+import { Pipeline } from "../../src/frontend/pipeline.ts";
+import { Responder } from "../../src/frontend/responder.ts";
 import { later, zxidOf } from "../../src/protocol/zxid.ts";
-import { CommittedLog } from "../../src/replica/extensions/committed-log.ts";
-import { Handshakes } from "../../src/replica/handshake.ts";
-import { Pipeline } from "../../src/replica/pipeline.ts";
 import { Replica } from "../../src/replica/replica.ts";
-import { SessionTracker } from "../../src/replica/session-tracker.ts";
+import { SessionTracker } from "../../src/sequencer/session-tracker.ts";
+import { CommittedLog } from "../../src/state/committed-log.ts";
 import { SegmentReader } from "../../src/storage/segments.ts";
 import { TreeCapture } from "../../src/tree/capture.ts";
 import { PendingTree } from "../../src/tree/pending.ts";
@@ -17,7 +18,7 @@ import { History } from "../../src/zab/history.ts";
 import { Leader } from "../../src/zab/leader.ts";
 import { Learner } from "../../src/zab/learner.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
-import { Zab } from "../../src/zab/zab.ts";
+import { QuorumPeer } from "../../src/zab/quorum-peer.ts";
 import { isMajority } from "./ledger.ts";
 import { runSeed } from "./run.ts";
 
@@ -38,29 +39,29 @@ function replace({ prototype, name }, method: string, replacement): void {
 
 /** Servers rank themselves by something other than the end of their log. */
 function voteBy(measure): void {
-  replace(Zab, "status", (zab, real) => ({ ...real(), last: measure(zab.context) }));
+  replace(QuorumPeer, "status", (peer, real) => ({ ...real(), last: measure(peer.context) }));
   replace(PeerLink, "send", (link, real, sent) =>
-    real(sent.type === "join" ? { ...sent, last: measure(link.context) } : sent),
+    real(sent.type === "followerInfo" ? { ...sent, last: measure(link.context) } : sent),
   );
-  replace(Discovery, "advance", (discovery, real, feeds) => {
+  replace(Discovery, "advance", (discovery, real, learners) => {
     if (discovery.epoch === 0) discovery.own.last = measure(discovery.context);
-    real(feeds);
+    real(learners);
   });
 }
 
 export const PLANTED: Record<string, () => void> = {
   "a follower acknowledges before its fsync": () =>
-    replace(Learner, "acknowledge", ({ link, matched, promised, transfer }) => {
-      if (promised && !transfer) link.send({ type: "ack", zxid: matched });
+    replace(Learner, "acknowledge", ({ link, matched, takesBatches }) => {
+      if (takesBatches) link.send({ type: "ack", zxid: matched });
     }),
 
   "the leader counts itself before its fsync": () =>
-    replace(Leader, "agreed", (leader, real, own, measure) =>
+    replace(Leader, "reachedByQuorum", (leader, real, own, measure) =>
       real(typeof own === "bigint" ? leader.context.history.last : own, measure),
     ),
 
   "the epoch is stored before the history": () =>
-    voteBy(({ history, journal }) => later(history.last, zxidOf(journal.vows.acceptedEpoch, 0))),
+    voteBy(({ history, journal }) => later(history.last, zxidOf(journal.persistent.acceptedEpoch, 0))),
 
   "a vote is by the applied zxid": () => voteBy(({ history }) => history.commit),
 
@@ -74,8 +75,8 @@ export const PLANTED: Record<string, () => void> = {
     }),
 
   "an emptied or damaged server votes": () =>
-    replace(Zab, "start", (zab, real) => {
-      if (!zab.context.journal.damage) zab.context.journal.save({ standing: "member" });
+    replace(QuorumPeer, "start", (peer, real) => {
+      if (!peer.context.journal.damage) peer.context.journal.save({ dataState: "intact" });
       real();
     }),
 
@@ -91,8 +92,8 @@ export const PLANTED: Record<string, () => void> = {
     replace(Leader, "confirmThen", (leader, _, reached) => leader.accepting && reached(leader.proposed)),
 
   "a read overtakes its session's writes": () =>
-    replace(Pipeline, "enqueueRead", (pipeline, real, connection, xid, op, body, needsBarrier) =>
-      needsBarrier ? real(connection, xid, op, body, true) : pipeline.answer(connection, xid, op, body, 0),
+    replace(Pipeline, "enqueueRead", ({ connection, parts }, real, xid, op, body, needsBarrier) =>
+      needsBarrier ? real(xid, op, body, true) : parts.responder.answer(connection, xid, op, body, 0),
     ),
 
   "a server that is behind a client serves it": () => {
@@ -100,15 +101,16 @@ export const PLANTED: Record<string, () => void> = {
       frame.view.setBigInt64(frame.offset + 4, 0n);
       real(connection, frame);
     });
-    replace(Handshakes, "resume", (handshakes, real, connection, id, password) => {
-      real(connection, id, password);
-      const session = handshakes.services.database.tree.sessions.get(id);
-      if (session) handshakes.establish(connection, id, session.password);
+    replace(Handshakes, "resume", (handshakes, real, joining, password) => {
+      const id = joining.client.connection.session;
+      real(joining, password);
+      const session = handshakes.parts.database.tree.sessions.get(id);
+      if (session) handshakes.establish(joining, id, session.password);
     });
     replace(
       Handshakes,
       "establish",
-      (_, real, connection, ...rest) => connection.stage === "joining" && real(connection, ...rest),
+      (_, real, joining, ...rest) => joining.client.connection.stage === "joining" && real(joining, ...rest),
     );
   },
 
@@ -124,13 +126,13 @@ export const PLANTED: Record<string, () => void> = {
   "snapshots are fuzzy": () => replace(TreeCapture, "saveEarly", () => {}),
 
   "a reconnect restores watches without making up for missed events": () =>
-    replace(Pipeline, "answer", (_, real, connection, xid, op, body, latency) => {
+    replace(Responder, "answer", (_, real, connection, xid, op, body, latency) => {
       if (xid === -8) body.view.setBigInt64(body.offset, 2n ** 62n);
       real(connection, xid, op, body, latency);
     }),
 
   "the feed reads proposals from the log": () =>
-    replace(CommittedLog, "read", (log, _, cursor) => log.store.read(cursor)),
+    replace(CommittedLog, "read", (log, _, cursor) => log.journal.read(cursor)),
 };
 
 /** Runs seeds with the bug in place, until `run` has its answer. */

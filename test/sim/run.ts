@@ -142,7 +142,7 @@ function converge(cluster: Cluster, operator: Operator): void {
   }
   cluster.await("every member to serve the whole history", PROGRESS_MS, () =>
     members().every(
-      ({ replica, health }) => replica?.serving && health === "sound" && replica.services.database.zxid === ledger.last,
+      ({ replica, health }) => replica?.serving && health === "sound" && replica.database.zxid === ledger.last,
     ),
   );
   for (const server of members()) if (server.replica) ledger.checkTree(server, server.replica);

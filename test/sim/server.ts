@@ -1,6 +1,6 @@
 /** A machine, and the process on it: the production `Replica` on a host made of the simulator's parts. */
 import { Authority } from "../../src/auth/authority.ts";
-import type { Host, PeerPort } from "../../src/protocol/host.ts";
+import type { Host, PeerPort } from "../../src/contracts/host.ts";
 import { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { DamageError } from "../../src/storage/files.ts";

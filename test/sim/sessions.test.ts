@@ -87,7 +87,7 @@ test("once a session has moved, its old connection is closed and what it still s
   stage.until("the move", () => client.isConnected);
   stage.network.heal();
   stage.until("the refusal", () => stage.timesReached("SessionMoved") === 1);
-  stage.until("the hang-up", () => from.replica?.services.connections.all.size === 0);
+  stage.until("the hang-up", () => from.replica?.frontend.connections.all.size === 0);
   expect(stage.ask(client, { type: "create", path: "/fresh", data: "" })).toMatch("/fresh");
   expect(stage.has(leader, "/stale")).toBe(false);
 });
@@ -167,7 +167,7 @@ test("sessions and ephemerals work on servers with ids from 128 to 254", () => {
 test("a write from before a reconnect takes no effect after it, though two handovers come between", () => {
   const stage = new Stage(3, { leaderTimeout: 1000 });
   const [first, second, abandoned] = stage.cast;
-  const handOver = (from, to) => from.process.enter(() => from.replica.zab.handOver(to.id));
+  const handOver = (from, to) => from.process.enter(() => from.replica.handOver(to.id));
   const client = stage.clientOn(abandoned);
   stage.settle();
   stage.network.cut(abandoned.id, first.id);

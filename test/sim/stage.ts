@@ -47,7 +47,7 @@ export class Stage extends Cluster {
   /** Waits until these servers serve the whole history under a leader among them, and compares them with the model. */
   settle(servers: readonly Server[] = this.servers): void {
     const isInStep = ({ replica, health }: Server) =>
-      replica?.serving && health === "sound" && replica.services.database.zxid === this.ledger.last;
+      replica?.serving && health === "sound" && replica.database.zxid === this.ledger.last;
     this.until("the servers to settle", () => servers.every(isInStep) && servers.includes(this.leader as Server));
     for (const server of servers) this.ledger.checkTree(server, replicaOf(server));
   }
@@ -78,7 +78,7 @@ export class Stage extends Cluster {
   }
 
   has(server: Server, path: string): boolean {
-    return replicaOf(server).services.database.tree.nodes.findPath(path) !== 0;
+    return replicaOf(server).database.tree.nodes.findPath(path) !== 0;
   }
 
   /** Keeps a client on each of the servers busy. */

@@ -1,5 +1,5 @@
 /** Folders as a takeover from ZooKeeper leaves them: no cluster id, and histories that end at different points. */
-import type { Membership } from "../../src/protocol/membership.ts";
+import type { Membership } from "../../src/contracts/membership.ts";
 import { counterOf, hex, zxidOf } from "../../src/protocol/zxid.ts";
 import { dataFile } from "../../src/storage/files.ts";
 import { type Job, runJob, synced } from "../../src/storage/jobs.ts";
@@ -52,8 +52,8 @@ function* found({ cluster, disk }: Server, count: number): Job {
   yield* writer.finish();
   yield synced(dataFolder);
   yield* new LogFiles(logFolder, cluster.world.dice, 0).startSegment(1, zxid);
-  const vows = { standing: "member", acceptedEpoch: OLD_EPOCH } as const;
-  yield* writeState(dataFolder, { ...FIRST_STATE, ...vows, newestSegment: zxid, committed: zxid });
+  const persistent = { dataState: "intact", acceptedEpoch: OLD_EPOCH } as const;
+  yield* writeState(dataFolder, { ...FIRST_STATE, ...persistent, newestSegment: zxid, committed: zxid });
 }
 
 /** Whatever a quorum had logged may have been acknowledged, and must survive. The rest may or may not. */

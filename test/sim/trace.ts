@@ -1,6 +1,6 @@
-import { isBatch, readBatch } from "../../src/protocol/batch.ts";
-import { MAX_FRAME_BYTES, openFrame } from "../../src/protocol/frames.ts";
-import type { LinkHandler, PeerPort } from "../../src/protocol/host.ts";
+import { isBatch, readBatch } from "../../src/contracts/batch.ts";
+import { MAX_FRAME_BYTES, openFrame } from "../../src/contracts/frames.ts";
+import type { LinkHandler, PeerPort } from "../../src/contracts/host.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { hex } from "../../src/protocol/zxid.ts";
 import { readMessage } from "../../src/zab/messages.ts";

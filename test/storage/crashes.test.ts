@@ -147,7 +147,7 @@ class Story {
   }
 
   private describe(history = this.rig.history): string {
-    return JSON.stringify([history, this.rig.store.vows.acceptedEpoch]);
+    return JSON.stringify([history, this.rig.store.persistent.acceptedEpoch]);
   }
 }
 

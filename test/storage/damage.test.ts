@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, expect, test } from "vitest";
-import { beginFrame, endFrame } from "../../src/protocol/frames.ts";
+import { beginFrame, endFrame } from "../../src/contracts/frames.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { zxidOf } from "../../src/protocol/zxid.ts";
 import { DamageError, listFiles } from "../../src/storage/files.ts";

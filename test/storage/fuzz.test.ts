@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { expect, test } from "vitest";
-import { beginFrame, endFrame, FRAME_HEADER_BYTES } from "../../src/protocol/frames.ts";
+import { beginFrame, endFrame, FRAME_HEADER_BYTES } from "../../src/contracts/frames.ts";
 import { MalformedError, Writer } from "../../src/protocol/jute.ts";
 import { zxidOf } from "../../src/protocol/zxid.ts";
 import { DamageError } from "../../src/storage/files.ts";

@@ -1,6 +1,6 @@
 /** A store on a fake disk, driving a state machine that merely lists the batches that it was given. */
-import { type Batch, BatchBuilder, BatchKind } from "../../src/protocol/batch.ts";
-import type { SnapshotHead, StateMachine } from "../../src/protocol/state-machine.ts";
+import { type Batch, BatchBuilder, BatchKind } from "../../src/contracts/batch.ts";
+import type { SnapshotHead, StateMachine } from "../../src/contracts/state-machine.ts";
 import { epochOf, zxidOf } from "../../src/protocol/zxid.ts";
 import { Store, type StoreSettings } from "../../src/storage/store.ts";
 import { FakeHost } from "../support/fake-host.ts";

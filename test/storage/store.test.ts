@@ -131,10 +131,10 @@ describe("the log", () => {
 describe("damage in an ensemble", () => {
   test.each([".log", ".state"])("a server with a damaged %s file has no vote, across restarts too", (ending) => {
     const rig = new Rig().start().write(3);
-    rig.store.save({ standing: "member" });
+    rig.store.save({ dataState: "intact" });
     rig.stop().flip(rig.paths(ending)[0], 30);
     for (let restart = 0; restart < 2; restart++) {
-      expect(rig.start({ hasPeers: true }).store.vows.standing).toBe("damaged");
+      expect(rig.start({ hasPeers: true }).store.persistent.dataState).toBe("damaged");
       rig.disk.powerLoss(0);
     }
     expect(rig.messages[0]).toMatch(/is damaged at offset 0.*no vote/);

@@ -1,6 +1,6 @@
 /** A disk in memory that promises no more than POSIX does: whatever was not synced may be lost, torn or reordered. */
 import assert from "node:assert/strict";
-import type { DiskFile, Done, Folder } from "../../src/protocol/host.ts";
+import type { DiskFile, Done, Folder } from "../../src/contracts/host.ts";
 
 export interface DiskStep {
   readonly op: "create" | "write" | "resize" | "sync" | "rename" | "remove" | "syncFolder";

@@ -1,4 +1,4 @@
-import type { Host, Network } from "../../src/protocol/host.ts";
+import type { Host, Network } from "../../src/contracts/host.ts";
 import { FakeDisk } from "./fake-disk.ts";
 import { Random } from "./random.ts";
 

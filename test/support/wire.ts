@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
+import { Queue } from "../../src/base/queue.ts";
 import { Code, PASSWORD_BYTES, Xid } from "../../src/protocol/codes.ts";
 import { type Reader, Writer } from "../../src/protocol/jute.ts";
-import { Queue } from "../../src/protocol/queue.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { HOST } from "./ports.ts";
 import type { Request } from "./requests.ts";

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { crc32 } from "node:zlib";
 import { Authority } from "../../src/auth/authority.ts";
-import { type Batch, BatchBuilder } from "../../src/protocol/batch.ts";
+import { type Batch, BatchBuilder } from "../../src/contracts/batch.ts";
 import { Code, Op } from "../../src/protocol/codes.ts";
 import { Reader, Writer } from "../../src/protocol/jute.ts";
 import type { Identity } from "../../src/protocol/records.ts";

@@ -2,8 +2,7 @@
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { hex } from "../../protocol/zxid.ts";
-import { leaderOf } from "../../replica/inspection.ts";
+import { epochOf, hex } from "../../protocol/zxid.ts";
 import { type Monitor, NOT_SERVING } from "../monitor.ts";
 import { type Command, type CommandCall, Download, Refusal } from "./command.ts";
 import { limitedCopy, requireSightOf } from "./snapshot-copy.ts";
@@ -34,31 +33,24 @@ export const ACTIONS: readonly Command[] = [
 async function snapshot(call: CommandCall): Promise<Download> {
   const { monitor, enter, log, query, clearance, signal } = call;
   const { replica, config } = monitor;
-  const { pipeline, services, store } = replica;
   if (!config.admin.snapshotEnabled) throw new Refusal(503, "admin.snapshot.enabled is off");
   const isStreamed = query.get("streaming")?.toLowerCase() !== "false";
   // The file is checked too. This check keeps a caller who will be refused from costing a snapshot, or its turn.
-  if (isStreamed && clearance !== "everything")
-    await requireSightOf(services.database.tree.acls.all(), clearance, signal);
+  if (isStreamed && clearance !== "everything") await requireSightOf(replica.listings.acls(), clearance, signal);
   requireQuorum(monitor);
   const wait = monitor.snapshotAskedAt + config.admin.rateLimiterInterval - performance.now();
   if (wait > 0) throw new Refusal(429, `admin.rateLimiterIntervalInMS allows the next in ${Math.ceil(wait / 1000)} s`);
   monitor.snapshotAskedAt = performance.now();
 
-  const { snapshots } = store;
-  const before = snapshots.newest;
-  let wanted: bigint | undefined;
-  enter(() =>
-    pipeline.afterBarrier(services.forwarder.barrier(), () => {
-      wanted = services.database.zxid;
-      snapshots.needed = true;
-    }),
-  );
+  let taken: ReturnType<typeof replica.takeSnapshot> | undefined;
+  enter(() => {
+    taken = replica.takeSnapshot();
+  });
   const { file, size } = await poll(call, () => {
     requireQuorum(monitor);
-    if (store.snapshots !== snapshots) throw new Refusal(503, "This server has synced anew meanwhile. Try again.");
-    const { newest } = snapshots;
-    return newest && newest !== before && wanted !== undefined && newest.file.zxid >= wanted ? newest : undefined;
+    const snapshot = taken?.();
+    if (snapshot === "superseded") throw new Refusal(503, "This server has synced anew meanwhile. Try again.");
+    return snapshot;
   });
 
   const headers = { last_zxid: hex(file.zxid), snapshot_size: String(size) };
@@ -80,7 +72,7 @@ async function handOver(call: CommandCall): Promise<object> {
   if (to !== null && !/^\d{1,10}$/.test(to)) throw new Refusal(400, "`to` takes a server's id");
   const wanted = to === null ? undefined : Number(to);
   requireQuorum(monitor);
-  const leader = leaderOf(replica) ?? self;
+  const leader = replica.report().leader ?? self;
   if (leader.id === wanted) return { leader_id: wanted };
   if (leader.id !== self.id) {
     throw new Refusal(409, `Server ${self.id} does not lead. Ask server ${leader.id}, on ${leader.addresses[0].host}.`);
@@ -88,18 +80,18 @@ async function handOver(call: CommandCall): Promise<object> {
 
   let successor: number | undefined;
   enter(() => {
-    successor = replica.zab.handOver(wanted);
+    successor = replica.handOver(wanted);
   });
   if (successor === undefined) {
     const who = wanted === undefined ? "No other server is" : `Server ${wanted} is not`;
     throw new Refusal(409, `${who} a voter that is connected and up to date`);
   }
   log.info(`Handing leadership to server ${successor}, as ${call.from} asked`);
-  const { epoch } = replica.services.database;
+  const epoch = epochOf(replica.report().zxid);
   const deadline = performance.now() + HANDOVER_LIMIT_MS;
   const next = await poll(call, () => {
     if (performance.now() > deadline) throw new Refusal(503, `No new leader has emerged. ${monitor.whyNotServing}`);
-    return replica.serving && replica.services.database.epoch > epoch ? leaderOf(replica) : undefined;
+    return replica.serving && epochOf(replica.report().zxid) > epoch ? replica.report().leader : undefined;
   });
   if (next.id === self.id || next.id !== (wanted ?? next.id)) {
     throw new Refusal(503, `Server ${successor} did not take over, and server ${next.id} leads`);

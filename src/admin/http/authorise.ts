@@ -1,10 +1,9 @@
 import type { ClientPeer } from "../../auth/authority.ts";
 import { SUPER_USER } from "../../auth/login.ts";
 import type { Config } from "../../config/config.ts";
+import { isLoopback } from "../../contracts/membership-text.ts";
 import { Permission } from "../../protocol/codes.ts";
-import { isLoopback } from "../../protocol/membership-text.ts";
 import type { Acl } from "../../protocol/records.ts";
-import { rootAclOf } from "../../replica/inspection.ts";
 import type { Monitor } from "../monitor.ts";
 import { type Clearance, Refusal } from "./command.ts";
 
@@ -13,8 +12,7 @@ const EVERY_PERMISSION = [Permission.read, Permission.write, Permission.create, 
 /** `header` is `scheme` or `scheme credentials`. The address is the socket's: no header can stand in for it. */
 export async function authorise(monitor: Monitor, peer: ClientPeer, header: string | undefined): Promise<Clearance> {
   if (header === undefined) throw new Refusal(401, "Auth info is missing for the command");
-  const { config, replica } = monitor;
-  const { authority } = replica.services;
+  const { authority, config, replica } = monitor;
   const [scheme, credentials = ""] = header.split(/ (.*)/s);
   const login = authority.login(peer);
   const accepted = await new Promise<boolean>((done) =>
@@ -25,7 +23,7 @@ export async function authorise(monitor: Monitor, peer: ClientPeer, header: stri
   const { identities } = login;
   const grantsAll = (acl: readonly Acl[]): boolean =>
     EVERY_PERMISSION.every((permission) => authority.permits(acl, permission, identities));
-  const rootAcl = rootAclOf(replica);
+  const rootAcl = replica.report().tree.rootAcl;
   const byName = rootAcl.filter((entry) => !isForEveryone(entry));
   if (identities.some(({ scheme }) => scheme === SUPER_USER.scheme)) return "everything";
   // An empty list permits everything, and so does any list under skipACL. Neither names anybody.

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import type { Log } from "../../protocol/host.ts";
+import type { Log } from "../../contracts/host.ts";
 import type { Acl } from "../../protocol/records.ts";
 import type { Monitor } from "../monitor.ts";
 

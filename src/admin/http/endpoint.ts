@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { ClientPeer } from "../../auth/authority.ts";
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 import { FOLDER_HEADER, FolderKey } from "../folder-key.ts";
 import { NOT_SERVING } from "../monitor.ts";
 import { ACTIONS, withoutQuorum } from "./actions.ts";

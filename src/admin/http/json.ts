@@ -1,4 +1,4 @@
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 
 /** An object whose fields are found as they are written. */
 export class Fields {

@@ -1,13 +1,12 @@
 /** The commands that are open to all, under ZooKeeper's names and with its fields. */
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { type Member, votersOf } from "../../protocol/membership.ts";
-import { formatAddress } from "../../protocol/membership-text.ts";
+import { mapped } from "../../base/iterables.ts";
+import { type Member, votersOf } from "../../contracts/membership.ts";
+import { formatAddress } from "../../contracts/membership-text.ts";
 import { counterOf, epochOf, hex } from "../../protocol/zxid.ts";
-import { leaderOf, learnersOf } from "../../replica/inspection.ts";
 import * as facts from "../facts.ts";
-import { monitorValues } from "../figures.ts";
-import * as listings from "../listings.ts";
+import { monitorValues } from "../metrics.ts";
 import type { Monitor } from "../monitor.ts";
 import { configurationLines } from "../words.ts";
 import type { Command } from "./command.ts";
@@ -20,19 +19,20 @@ function report(names: string, run: (monitor: Monitor) => object, always = false
 export const REPORTS: readonly Command[] = [
   report("configuration conf config", facts.configuration),
   report("connections cons", ({ replica }) => ({
-    connections: listings.mapped(listings.connectionsOf(replica), facts.fullConnection),
+    connections: mapped(replica.listings.connections(), facts.fullConnection),
     secure_connections: [],
   })),
   report("dirs", facts.folderSizes),
   report("dump", ({ replica }) => ({
-    expiry_time_to_session_ids: new Fields(listings.sessionsByExpiry(replica)),
-    session_id_to_ephemeral_paths: new Fields(listings.ephemeralsBySession(replica).groups),
+    expiry_time_to_session_ids: new Fields(replica.listings.sessionsByExpiry()),
+    session_id_to_ephemeral_paths: new Fields(replica.listings.ephemeralsBySession().groups),
   })),
   report("environment env envi", facts.environment, true),
   report("get_trace_mask gtmk", () => ({ tracemask: 0 }), true),
-  report("hash", ({ replica: { services } }) => ({
-    digests: [{ zxid: services.database.zxid, digest: services.database.tree.digest >>> 0 }],
-  })),
+  report("hash", ({ replica }) => {
+    const { zxid, tree } = replica.report();
+    return { digests: [{ zxid, digest: tree.digest >>> 0 }] };
+  }),
   // ZooKeeper shows the file itself here, and all -D options under system_properties. Both may hold passwords.
   report("initial_configuration icfg", (monitor) => ({
     initial_configuration: [...configurationLines(monitor), ""].join("\n"),
@@ -43,7 +43,7 @@ export const REPORTS: readonly Command[] = [
   report("leader lead", leader),
   report("monitor mntr", monitorValues, true),
   report("observers obsr", ({ replica }) => {
-    const observers = learnersOf(replica).filter(({ role, synced }) => role === "observer" && synced);
+    const observers = replica.report().learners.filter(({ role, synced }) => role === "observer" && synced);
     return { synced_observers: observers.length, observers: observers.map(({ id, lag }) => ({ sid: id, lag })) };
   }),
   report("ruok", () => ({})),
@@ -51,19 +51,19 @@ export const REPORTS: readonly Command[] = [
   report("set_trace_mask stmk", () => ({ error: "Zabra traces nothing. See --log-level." }), true),
   report("stats stat", (monitor) => ({
     ...serverStats(monitor),
-    connections: listings.mapped(listings.connectionsOf(monitor.replica), facts.briefConnection),
+    connections: mapped(monitor.replica.listings.connections(), facts.briefConnection),
     secure_connections: [],
   })),
   report("voting_view", ({ replica, config }) => {
-    const voters = config.standalone ? [] : votersOf(replica.zab.history.membership);
+    const voters = config.standalone ? [] : votersOf(replica.report().membership);
     return { current_config: new Fields(voters.map((member) => [member.id, addressesOf(member)])) };
   }),
-  report("watch_summary wchs", ({ replica }) => listings.watchSummary(replica)),
+  report("watch_summary wchs", facts.watchSummary),
   report("watches wchc", ({ replica }) => ({
-    session_id_to_watched_paths: new Fields(listings.watchesBySession(replica)),
+    session_id_to_watched_paths: new Fields(replica.listings.watches.bySession()),
   })),
   report("watches_by_path wchp", ({ replica }) => ({
-    path_to_session_ids: new Fields(listings.watchesByPath(replica)),
+    path_to_session_ids: new Fields(replica.listings.watches.byPath()),
   })),
   report("zabstate", zabState, true),
 ];
@@ -81,7 +81,7 @@ function serverStats(monitor: Monitor): object {
 }
 
 function lastSnapshot({ replica, config }: Monitor): object {
-  const file = replica.store.snapshots.newest?.file;
+  const file = replica.report().newestSnapshot?.file;
   const stats = file && statSync(join(config.dataFolder, file.name), { throwIfNoEntry: false });
   return {
     zxid: hex(file?.zxid ?? -1n).slice(2),
@@ -90,7 +90,7 @@ function lastSnapshot({ replica, config }: Monitor): object {
 }
 
 function leader({ replica, config }: Monitor): object {
-  const member = leaderOf(replica);
+  const member = replica.report().leader;
   if (config.standalone || !replica.serving || !member) return { error: "server is not initialized" };
   const hosts = member.addresses.map(({ host }) => host);
   return { is_leader: replica.role === "leader", leader_id: member.id, leader_ip: hosts.join("|") };
@@ -107,7 +107,7 @@ function addressesOf({ addresses, client, role }: Member) {
 
 function zabState({ replica, config, self }: Monitor): object {
   if (config.standalone) return { voting: false, zabstate: "" };
-  const { zxid } = replica.services.database;
+  const { zxid, isVoter } = replica.report();
   const addresses = addressesOf({ ...self, client: self.client ?? config.client });
   const several = (all: string[], kind: "quorumPort" | "electionPort") => ({
     empty: false,
@@ -122,10 +122,10 @@ function zabState({ replica, config, self }: Monitor): object {
     quorum_address: several(addresses.server_addresses, "quorumPort"),
     election_address: several(addresses.election_addresses, "electionPort"),
     client_address: addresses.client_address,
-    voting: replica.zab.history.isVoter(self.id),
+    voting: isVoter,
     last_zxid: hex(zxid),
     zab_epoch: epochOf(zxid),
     zab_counter: counterOf(zxid),
-    zabstate: replica.serving ? "broadcast" : leaderOf(replica) ? "synchronization" : "election",
+    zabstate: replica.serving ? "broadcast" : replica.report().leader ? "synchronization" : "election",
   };
 }

@@ -3,7 +3,7 @@ import { randomFillSync } from "node:crypto";
 import type { FileHandle } from "node:fs/promises";
 import { Readable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { beginFrame, endFrame, type Frame, MAX_FRAME_BYTES, openFrame } from "../../protocol/frames.ts";
+import { beginFrame, endFrame, type Frame, MAX_FRAME_BYTES, openFrame } from "../../contracts/frames.ts";
 import { MalformedError, Writer } from "../../protocol/jute.ts";
 import type { Acl } from "../../protocol/records.ts";
 import { FrameType } from "../../storage/snapshot-files.ts";

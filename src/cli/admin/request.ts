@@ -4,7 +4,7 @@ import https from "node:https";
 import { unescape as unescapePercents } from "node:querystring";
 import { FOLDER_HEADER, folderProof, readFolderKey } from "../../admin/folder-key.ts";
 import { socketProblem } from "../../client/socket-problem.ts";
-import type { Address } from "../../protocol/membership.ts";
+import type { Address } from "../../contracts/membership.ts";
 import { toByteString } from "../../protocol/paths.ts";
 import { securityOptions } from "../security-flags.ts";
 

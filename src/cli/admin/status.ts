@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
+import { printable } from "../../base/printable.ts";
 import { parseConnectString } from "../../client/address.ts";
 import { type Target, targetsInConfig, targetsOf } from "../../client/members.ts";
 import { askSrvr, type ServerState } from "../../client/srvr.ts";
 import { loadConfig } from "../../config/config.ts";
 import { MissingIdError } from "../../config/ensemble.ts";
-import type { Address } from "../../protocol/membership.ts";
-import { formatAddress, isWildcard } from "../../protocol/membership-text.ts";
-import { printable } from "../../protocol/printable.ts";
+import type { Address } from "../../contracts/membership.ts";
+import { formatAddress, isWildcard } from "../../contracts/membership-text.ts";
 import { distance, hex } from "../../protocol/zxid.ts";
 import { type SecurityFlags, securityOptions } from "../security-flags.ts";
 import { askVoters, disagreement, readConfigNode, type Security } from "./voters.ts";

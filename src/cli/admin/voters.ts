@@ -1,8 +1,8 @@
 /** Finds out whether servers agree on who votes. Where they do not, two quorums need not overlap. */
 import { connect } from "../../client/index.ts";
 import { askWord } from "../../client/srvr.ts";
-import { type Address, type Membership, votersOf } from "../../protocol/membership.ts";
-import { formatAddress, parseMembership } from "../../protocol/membership-text.ts";
+import { type Address, type Membership, votersOf } from "../../contracts/membership.ts";
+import { formatAddress, parseMembership } from "../../contracts/membership-text.ts";
 import type { securityOptions } from "../security-flags.ts";
 
 export type Security = Awaited<ReturnType<typeof securityOptions>>;

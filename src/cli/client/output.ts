@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { once } from "node:events";
+import { printable } from "../../base/printable.ts";
 import type { Stat } from "../../client/index.ts";
-import { printable } from "../../protocol/printable.ts";
 import { hex } from "../../protocol/zxid.ts";
 
 export interface OutputFlags {

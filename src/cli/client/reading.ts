@@ -1,7 +1,7 @@
+import { printable } from "../../base/printable.ts";
 import { ignore } from "../../client/errors.ts";
 import { type Client, NoAuthError, NoNodeError, type Stat } from "../../client/index.ts";
 import { childPath } from "../../protocol/paths.ts";
-import { printable } from "../../protocol/printable.ts";
 import { warn } from "../data/output.ts";
 import { type OutputFlags, printJson, printLines, printResult, statLines, valueFields, write } from "./output.ts";
 

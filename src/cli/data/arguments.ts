@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "commander";
-import type { Point } from "../../migrate/changes.ts";
 import { pathFault } from "../../protocol/paths.ts";
+import type { Point } from "../../tree/logged-changes.ts";
 
 const HEX = /^0x[\da-f]{1,16}$/i;
 const TIME = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)? ?(Z|[+-]\d\d:?\d\d)?$/i;

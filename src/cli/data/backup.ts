@@ -1,9 +1,9 @@
 import { existsSync, rmSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
-import { publish, writeSynced } from "../../migrate/durable.ts";
-import { describeHistory } from "../../migrate/history.ts";
-import { loadBackup } from "../../migrate/zabra/load.ts";
-import { ReadOnlyFolder } from "../../server/site.ts";
+import { publish, writeSynced } from "../../tools/durable.ts";
+import { ReadOnlyFolder } from "../../tools/open-folders.ts";
+import { loadBackup } from "../../tools/zabra/load.ts";
+import { describeHistory } from "../../tree/loaded-history.ts";
 import { type AdminFlags, commandUrl, requestCommand } from "../admin/request.ts";
 import { say } from "./output.ts";
 

@@ -1,10 +1,10 @@
 /** One change as a line of `zabra log`. */
 import { isUtf8 } from "node:buffer";
-import type { Change, Create, Transaction } from "../../migrate/changes.ts";
-import { markOf } from "../../migrate/zookeeper/format.ts";
+import { markOf } from "../../apache/format.ts";
+import { printable } from "../../base/printable.ts";
 import { Code } from "../../protocol/codes.ts";
-import { printable } from "../../protocol/printable.ts";
 import { hex } from "../../protocol/zxid.ts";
+import type { Change, Create, Transaction } from "../../tree/logged-changes.ts";
 import { Kind } from "../../tree/nodes.ts";
 
 type Details = Record<string, unknown>;

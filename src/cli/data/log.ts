@@ -1,12 +1,12 @@
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { type Change, isAfter, isBefore, type Point, type Transaction } from "../../migrate/changes.ts";
-import type { Site } from "../../migrate/site.ts";
-import { batchesIn, currentFiles, transactionsOf } from "../../migrate/zabra/log.ts";
-import { listFiles, logsAfter } from "../../migrate/zookeeper/folders.ts";
-import { LogReader } from "../../migrate/zookeeper/log-reader.ts";
-import type { Folder } from "../../protocol/host.ts";
+import { listFiles, logsAfter } from "../../apache/folders.ts";
+import { LogReader } from "../../apache/log-reader.ts";
+import type { Folder } from "../../contracts/host.ts";
 import type { DataFile } from "../../storage/files.ts";
+import type { ServerFolders } from "../../tools/server-folders.ts";
+import { batchesIn, currentFiles, transactionsOf } from "../../tools/zabra/log.ts";
+import { type Change, isAfter, isBefore, type Point, type Transaction } from "../../tree/logged-changes.ts";
 import { jsonLine, textLine } from "./log-lines.ts";
 import { type DefineFlags, openSource, type Source, zabraLog } from "./source.ts";
 
@@ -72,21 +72,21 @@ function isAtPath(change: Change, { path, recursive }: LogFlags): boolean {
 }
 
 function transactionsIn(source: Source, after: bigint): Iterable<Transaction> {
-  if (source.kind === "server") return serverTransactions(source.site, after);
+  if (source.kind === "server") return serverTransactions(source.folders, after);
   if (source.kind === "ZooKeeper log") return zooKeeperTransactions([source]);
   if (source.kind !== "Zabra log") throw new Error(`This is a ${source.kind}, and holds no transactions`);
   return zabraTransactions(source.folder, [zabraLog(source)]);
 }
 
 /** After a takeover, Zabra's log goes on from ZooKeeper's. */
-function* serverTransactions(site: Site, after: bigint): Generator<Transaction> {
-  const [theirs, ours] = [listFiles(site).logs, currentFiles(site).logs];
+function* serverTransactions(folders: ServerFolders, after: bigint): Generator<Transaction> {
+  const [theirs, ours] = [listFiles(folders).logs, currentFiles(folders).logs];
   if (theirs.length + ours.length === 0) {
-    throw new Error(`${site.dataLogDir} holds no log. If the server has a dataLogDir, name that or its zoo.cfg.`);
+    throw new Error(`${folders.dataLogDir} holds no log. If the server has a dataLogDir, name that or its zoo.cfg.`);
   }
   yield* zooKeeperTransactions(logsAfter(theirs, after));
   yield* zabraTransactions(
-    site.logFolder,
+    folders.logFolder,
     ours.filter((_, index) => (ours[index + 1]?.zxid ?? after + 1n) > after),
   );
 }

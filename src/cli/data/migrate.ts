@@ -1,12 +1,12 @@
 import { join, resolve } from "node:path";
+import { VERSION_FOLDER } from "../../apache/folders.ts";
 import type { Config } from "../../config/config.ts";
-import { describeHistory } from "../../migrate/history.ts";
-import type { Site } from "../../migrate/site.ts";
-import { takeOver } from "../../migrate/takeover.ts";
-import { writeWayBack } from "../../migrate/way-back.ts";
-import { VERSION_FOLDER } from "../../migrate/zookeeper/folders.ts";
+import { writeWayBack } from "../../tools/export-to-zookeeper.ts";
+import type { ServerFolders } from "../../tools/server-folders.ts";
+import { takeOver } from "../../tools/takeover.ts";
+import { describeHistory } from "../../tree/loaded-history.ts";
 import { progress, say, saySetAside, warn } from "./output.ts";
-import { configOf, type DefineFlags, refuseRunning, withSite } from "./source.ts";
+import { configOf, type DefineFlags, refuseRunning, withFolders } from "./source.ts";
 
 interface MigrateFlags extends DefineFlags {
   readonly dryRun?: boolean;
@@ -17,14 +17,20 @@ interface MigrateFlags extends DefineFlags {
 export async function migrate(file: string, flags: MigrateFlags): Promise<void> {
   const config = configOf(file, flags);
   const { toZookeeper, dryRun } = flags;
-  await withSite(config, dryRun, (site) =>
-    toZookeeper === undefined ? moveIn(site, config, flags) : moveOut(site, config, resolve(toZookeeper), dryRun),
+  await withFolders(config, dryRun, (folders) =>
+    toZookeeper === undefined ? moveIn(folders, config, flags) : moveOut(folders, config, resolve(toZookeeper), dryRun),
   );
 }
 
-async function moveIn(site: Site, config: Config, { dryRun, replace }: MigrateFlags): Promise<void> {
+async function moveIn(folders: ServerFolders, config: Config, { dryRun, replace }: MigrateFlags): Promise<void> {
   warn(config.warnings);
-  const result = await takeOver(site, { ...config.takeover, standalone: config.standalone, dryRun, replace, progress });
+  const result = await takeOver(folders, {
+    ...config.takeover,
+    standalone: config.standalone,
+    dryRun,
+    replace,
+    progress,
+  });
   if (result.outcome === "nothing there") {
     throw new Error(`${join(config.dataDir, VERSION_FOLDER)} holds no snapshot or log of ZooKeeper's`);
   }
@@ -35,10 +41,10 @@ async function moveIn(site: Site, config: Config, { dryRun, replace }: MigrateFl
   saySetAside(result.setAside);
 }
 
-async function moveOut(site: Site, config: Config, target: string, dryRun?: boolean): Promise<void> {
-  if (dryRun) await refuseRunning(site);
+async function moveOut(folders: ServerFolders, config: Config, target: string, dryRun?: boolean): Promise<void> {
+  if (dryRun) await refuseRunning(folders);
   const serverId = config.standalone ? undefined : config.replica.serverId;
-  const history = await writeWayBack(site, { target, serverId, dryRun, progress });
+  const history = await writeWayBack(folders, { target, serverId, dryRun, progress });
   warn(history.warnings);
   const what = `${describeHistory(history)} to ${join(target, VERSION_FOLDER)}`;
   if (dryRun) return say(`Would write ${what}. Nothing was written.`);

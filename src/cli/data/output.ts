@@ -1,6 +1,6 @@
+import { printable } from "../../base/printable.ts";
 import type { Config } from "../../config/config.ts";
-import { everySecond, type Progress } from "../../migrate/history.ts";
-import { printable } from "../../protocol/printable.ts";
+import { everySecond, type Progress } from "../../tree/loaded-history.ts";
 
 export function say(...lines: readonly string[]): void {
   for (const line of lines) console.log(printable(line));

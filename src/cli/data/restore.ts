@@ -1,14 +1,14 @@
-import type { Point } from "../../migrate/changes.ts";
-import { describeHistory, type History } from "../../migrate/history.ts";
-import { beginAnew } from "../../migrate/new-history.ts";
-import { rollForward } from "../../migrate/roll-forward.ts";
-import { fingerprintOf } from "../../migrate/takeover-record.ts";
-import { hasZabraFiles } from "../../migrate/zabra/found.ts";
-import { loadBackup } from "../../migrate/zabra/load.ts";
 import { hex } from "../../protocol/zxid.ts";
 import { catchDamage, DamageError } from "../../storage/files.ts";
+import { beginAnew } from "../../tools/new-history.ts";
+import { rollForward } from "../../tools/roll-forward.ts";
+import { fingerprintOf } from "../../tools/takeover-record.ts";
+import { hasZabraFiles } from "../../tools/zabra/found.ts";
+import { loadBackup } from "../../tools/zabra/load.ts";
+import { describeHistory, type History } from "../../tree/loaded-history.ts";
+import type { Point } from "../../tree/logged-changes.ts";
 import { nextSteps, progress, say, saySetAside } from "./output.ts";
-import { configOf, type DefineFlags, openSource, withSite } from "./source.ts";
+import { configOf, type DefineFlags, openSource, withFolders } from "./source.ts";
 
 interface RestoreFlags extends DefineFlags {
   readonly log?: string;
@@ -20,13 +20,13 @@ interface RestoreFlags extends DefineFlags {
 export async function restore(backup: string, file: string, flags: RestoreFlags): Promise<void> {
   if (flags.to && flags.log === undefined) throw new Error("--to needs --log: a backup alone holds one moment");
   const config = configOf(file, flags);
-  await withSite(config, flags.dryRun, async (site) => {
-    if ((hasZabraFiles(site) || fingerprintOf(site)) && !flags.replace && !flags.dryRun) {
+  await withFolders(config, flags.dryRun, async (folders) => {
+    if ((hasZabraFiles(folders) || fingerprintOf(folders)) && !flags.replace && !flags.dryRun) {
       throw new Error(`${config.dataDir} holds data. Add --replace to set it aside, or restore to an empty folder.`);
     }
     const { history, summary } = rebuild(backup, flags);
     if (flags.dryRun) return say(`Would restore ${summary}. Nothing was written.`);
-    const setAside = await beginAnew(site, history);
+    const setAside = await beginAnew(folders, history);
     say(`Restored ${summary}.`);
     saySetAside(setAside);
     say(...nextSteps(config));
@@ -42,7 +42,7 @@ function rebuild(backup: string, flags: RestoreFlags): { history: History; summa
   const machine = loadBackup(source.folder, source.name, progress);
   const log = flags.log === undefined ? undefined : openSource(flags.log, { D: [] });
   if (log && log.kind !== "server") throw new Error("--log takes a zoo.cfg or a folder, not a single file");
-  const epoch = catchDamage(() => log && rollForward(machine, log.site, flags.to));
+  const epoch = catchDamage(() => log && rollForward(machine, log.folders, flags.to));
   if (epoch instanceof DamageError) {
     throw new Error(`${epoch.message}. Use another server's log, or stop before that: --to ${hex(machine.zxid)}`);
   }

@@ -1,14 +1,14 @@
 /** What the operator named: a server's configuration, one of its folders, or a single file. */
 import { closeSync, existsSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { VERSION_FOLDER, zooKeeperFile } from "../../apache/folders.ts";
 import { type Config, loadConfig } from "../../config/config.ts";
-import type { Site } from "../../migrate/site.ts";
-import { VERSION_FOLDER, zooKeeperFile } from "../../migrate/zookeeper/folders.ts";
-import type { Folder } from "../../protocol/host.ts";
-import { holderOf } from "../../server/folder-lock.ts";
-import { lockAndMakeFolders } from "../../server/folders.ts";
-import { openSite, ReadOnlyFolder } from "../../server/site.ts";
+import type { Folder } from "../../contracts/host.ts";
+import { holderOf } from "../../host/folder-lock.ts";
+import { lockAndMakeFolders } from "../../host/folders.ts";
 import { type DataFile, listFiles } from "../../storage/files.ts";
+import { openFolders, ReadOnlyFolder } from "../../tools/open-folders.ts";
+import type { ServerFolders } from "../../tools/server-folders.ts";
 import { warn } from "./output.ts";
 
 export interface DefineFlags {
@@ -16,7 +16,7 @@ export interface DefineFlags {
 }
 
 export type Source =
-  | { readonly kind: "server"; readonly site: Site; readonly config?: Config }
+  | { readonly kind: "server"; readonly folders: ServerFolders; readonly config?: Config }
   | { readonly kind: "ZooKeeper log" | "ZooKeeper snapshot"; readonly path: string; readonly zxid: bigint }
   | { readonly kind: "Zabra log" | "Zabra snapshot"; readonly folder: Folder; readonly name: string };
 
@@ -30,7 +30,7 @@ export function configOf(file: string, flags: DefineFlags): Config {
 export function openSource(typed: string, flags: DefineFlags): Source {
   const path = resolve(typed);
   if (!existsSync(path)) throw new Error(`${path} does not exist`);
-  if (statSync(path).isDirectory()) return { kind: "server", site: siteAround(path) };
+  if (statSync(path).isDirectory()) return { kind: "server", folders: siteAround(path) };
   const name = basename(path);
   const { kind, zxid } = zooKeeperFile(path, name);
   if (kind !== "other") return { kind: `ZooKeeper ${kind}`, path, zxid };
@@ -44,15 +44,15 @@ export function openSource(typed: string, flags: DefineFlags): Source {
   }
   if (start.startsWith("ZKSN")) return { kind: "ZooKeeper snapshot", path, zxid: 0n };
   const config = configOf(path, flags);
-  return { kind: "server", site: openSite(config, "read"), config };
+  return { kind: "server", folders: openFolders(config, "read"), config };
 }
 
 /** The folder is a dataDir or a dataLogDir, or one of those in them that hold the files. */
-function siteAround(path: string): Site {
+function siteAround(path: string): ServerFolders {
   const holdsZabraFiles = readdirSync(path).some((name) => name.startsWith("zabra-"));
   const dir = basename(path) === VERSION_FOLDER ? dirname(path) : path;
   const own = holdsZabraFiles ? path : join(path, "zabra");
-  return openSite({ dataDir: dir, dataLogDir: dir, dataFolder: own, logFolder: own }, "read");
+  return openFolders({ dataDir: dir, dataLogDir: dir, dataFolder: own, logFolder: own }, "read");
 }
 
 function firstBytes(path: string): string {
@@ -63,7 +63,7 @@ function firstBytes(path: string): string {
   return bytes.toString("latin1", 0, length);
 }
 
-export async function refuseRunning({ dataDir, dataFolder }: Site, remedy = "Stop it first."): Promise<void> {
+export async function refuseRunning({ dataDir, dataFolder }: ServerFolders, remedy = "Stop it first."): Promise<void> {
   for (const dir of new Set([dataDir, dirname(dataFolder.path)])) {
     const holder = await holderOf(dir);
     if (holder) throw new Error(`A server runs on ${dir}, as process ${holder}. ${remedy}`);
@@ -71,14 +71,14 @@ export async function refuseRunning({ dataDir, dataFolder }: Site, remedy = "Sto
 }
 
 /** Runs `work` while no server can start on the folders. A dry run neither locks nor makes them. */
-export async function withSite(
+export async function withFolders(
   config: Config,
   dryRun: boolean | undefined,
-  work: (site: Site) => Promise<void>,
+  work: (folders: ServerFolders) => Promise<void>,
 ): Promise<void> {
-  const site = openSite(config, dryRun ? "read" : "write");
-  if (dryRun) return work(site);
-  await refuseRunning(site);
+  const folders = openFolders(config, dryRun ? "read" : "write");
+  if (dryRun) return work(folders);
+  await refuseRunning(folders);
   const owner = [config.dataFolder, config.dataDir]
     .map((dir) => statSync(dir, { throwIfNoEntry: false }))
     .find(Boolean);
@@ -88,7 +88,7 @@ export async function withSite(
     );
   }
   const unlock = await lockAndMakeFolders(config, (message) => warn([message]));
-  await work(site).finally(unlock);
+  await work(folders).finally(unlock);
 }
 
 /** A segment's name says where it starts. */

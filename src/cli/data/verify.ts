@@ -1,28 +1,28 @@
+import { readSnapshot } from "../../apache/snapshot-reader.ts";
 import type { Config } from "../../config/config.ts";
-import { describeHistory } from "../../migrate/history.ts";
-import type { Site } from "../../migrate/site.ts";
-import { fingerprintOf, readRecord, whatIsNew } from "../../migrate/takeover-record.ts";
-import { faultsIn, type Verdict, verifyZabra, verifyZooKeeper } from "../../migrate/verify.ts";
-import { hasZabraFiles } from "../../migrate/zabra/found.ts";
-import { loadBackup } from "../../migrate/zabra/load.ts";
-import { batchesIn } from "../../migrate/zabra/log.ts";
-import { readSnapshot } from "../../migrate/zookeeper/snapshot-reader.ts";
+import type { ServerFolders } from "../../tools/server-folders.ts";
+import { fingerprintOf, readRecord, whatIsNew } from "../../tools/takeover-record.ts";
+import { faultsIn, type Verdict, verifyZabra, verifyZooKeeper } from "../../tools/verify.ts";
+import { hasZabraFiles } from "../../tools/zabra/found.ts";
+import { loadBackup } from "../../tools/zabra/load.ts";
+import { batchesIn } from "../../tools/zabra/log.ts";
+import { describeHistory } from "../../tree/loaded-history.ts";
 import { progress, say, warn } from "./output.ts";
 import { type DefineFlags, openSource, refuseRunning, type Source, zabraLog } from "./source.ts";
 
 export async function verify(typed: string, flags: DefineFlags): Promise<void> {
   const source = openSource(typed, flags);
-  if (source.kind === "server") return verifyServer(source.site, source.config);
+  if (source.kind === "server") return verifyServer(source.folders, source.config);
   report(`The ${source.kind}`, await verifyFile(source));
 }
 
-async function verifyServer(site: Site, config: Config | undefined): Promise<void> {
-  await refuseRunning(site, "Stop it first, or verify a backup.");
-  const [theirs, ours] = [fingerprintOf(site), hasZabraFiles(site)];
-  if (!theirs && !ours) throw new Error(`${site.dataDir} holds no data of Zabra's or ZooKeeper's`);
-  if (theirs) report("ZooKeeper's data", await verifyZooKeeper(site, { ...config?.takeover, progress }));
-  if (ours) report("Zabra's data", await verifyZabra(site, progress));
-  const record = theirs && readRecord(site);
+async function verifyServer(folders: ServerFolders, config: Config | undefined): Promise<void> {
+  await refuseRunning(folders, "Stop it first, or verify a backup.");
+  const [theirs, ours] = [fingerprintOf(folders), hasZabraFiles(folders)];
+  if (!theirs && !ours) throw new Error(`${folders.dataDir} holds no data of Zabra's or ZooKeeper's`);
+  if (theirs) report("ZooKeeper's data", await verifyZooKeeper(folders, { ...config?.takeover, progress }));
+  if (ours) report("Zabra's data", await verifyZabra(folders, progress));
+  const record = theirs && readRecord(folders);
   const news = record && whatIsNew(theirs, record);
   if (news) warn([`ZooKeeper's files have changed since the takeover: ${news}.`]);
   const mayLackLog = process.exitCode || (theirs && !theirs.newestLog);

@@ -1,4 +1,4 @@
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 import type { Api, Failure, Input } from "../messages.ts";
 
 const PATIENCE_MS = 30_000;

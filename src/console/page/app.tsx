@@ -1,6 +1,6 @@
 /** The page's frame. Every view stays mounted, so that it keeps its state while another is shown. */
 import { useLayoutEffect, useRef } from "preact/hooks";
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 import { EnsembleView } from "./ensemble/ensemble-view.tsx";
 import { identityName, loginsOf } from "./logins.ts";
 import { Notice } from "./parts.tsx";

@@ -1,5 +1,5 @@
 /** Who the console is to the servers, and what an ACL grants it. */
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 import type { Acl, Identity } from "../../protocol/records.ts";
 
 export const identityName = ({ scheme, id }: Identity): string => printable(id ? `${scheme}:${id}` : scheme);

@@ -1,6 +1,6 @@
 /** What all views are made of. */
 import type { ComponentChildren } from "preact";
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 import { addressOf } from "./route.ts";
 
 interface Titled {

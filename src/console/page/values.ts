@@ -1,5 +1,5 @@
 /** A node's bytes as text, JSON and hex, and back. */
-import { printable } from "../../protocol/printable.ts";
+import { printable } from "../../base/printable.ts";
 
 const MAX_INDENT = 40;
 

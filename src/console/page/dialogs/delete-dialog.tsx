@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from "preact/hooks";
+import { printable } from "../../../base/printable.ts";
 import { parentPath } from "../../../protocol/paths.ts";
-import { printable } from "../../../protocol/printable.ts";
 import type { Input, Removal, SubtreeCount } from "../../messages.ts";
 import { call } from "../api.ts";
 import { count, plural } from "../format.ts";

@@ -1,7 +1,7 @@
 /** What all dialogs share. One stays open, with all that was typed, until it succeeds or is cancelled. */
 import type { ComponentChildren, FunctionComponent } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import type { NodeDetails, NodeStat, Seen } from "../../messages.ts";
 import { CallError } from "../api.ts";
 

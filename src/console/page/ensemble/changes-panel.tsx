@@ -1,5 +1,5 @@
 import { useContext, useRef, useState } from "preact/hooks";
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import type { ChangeLine } from "../../messages.ts";
 import { clock } from "../format.ts";
 import { Card, Notice, PathLink } from "../parts.tsx";

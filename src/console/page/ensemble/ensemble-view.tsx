@@ -1,5 +1,5 @@
 /** Roles, elections and charts, all from `srvr`, above the sessions and the changes. */
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import { distance } from "../../../protocol/zxid.ts";
 import type { ServerSample, Survey } from "../../messages.ts";
 import { brief, clock } from "../format.ts";

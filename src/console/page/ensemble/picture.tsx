@@ -1,5 +1,5 @@
 /** The leader above, and those that follow it below. */
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import type { ServerSample } from "../../messages.ts";
 import { count, plural } from "../format.ts";
 import { leaderOf, leads, nameOf } from "./surveys.ts";

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import type { SessionLine, SessionList } from "../../messages.ts";
 import { call } from "../api.ts";
 import { count } from "../format.ts";

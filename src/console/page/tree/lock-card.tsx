@@ -1,4 +1,4 @@
-import { printable } from "../../../protocol/printable.ts";
+import { printable } from "../../../base/printable.ts";
 import type { LockLine } from "../../messages.ts";
 import { count, moment, plural } from "../format.ts";
 import { Card, PathLink } from "../parts.tsx";

@@ -1,8 +1,8 @@
 /** One node. Each path gets a view of its own, so nothing that was read for one node can show under another. */
 import { Fragment } from "preact";
 import { useContext, useState } from "preact/hooks";
+import { printable } from "../../../base/printable.ts";
 import { Permission } from "../../../protocol/codes.ts";
-import { printable } from "../../../protocol/printable.ts";
 import type { Acl } from "../../../protocol/records.ts";
 import type { NodeDetails, NodeStat } from "../../messages.ts";
 import { AclList } from "../acl-list.tsx";

@@ -1,8 +1,8 @@
 /** The tree's rows. Only those in view are elements, so their number does not matter. */
 import type { RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { printable } from "../../../base/printable.ts";
 import { parentPath } from "../../../protocol/paths.ts";
-import { printable } from "../../../protocol/printable.ts";
 import { count } from "../format.ts";
 import { useRepeat } from "../hooks.ts";
 import { Tail } from "../parts.tsx";

@@ -1,7 +1,7 @@
 /** The tree with its search box, beside the selected node. */
 import { useLayoutEffect, useReducer, useRef, useState } from "preact/hooks";
+import { printable } from "../../../base/printable.ts";
 import { pathFault } from "../../../protocol/paths.ts";
-import { printable } from "../../../protocol/printable.ts";
 import type { NodeDetails } from "../../messages.ts";
 import type { NodeDialog } from "../dialogs/dialog.tsx";
 import { Notice } from "../parts.tsx";

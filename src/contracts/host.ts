@@ -1,0 +1,114 @@
+/**
+ * What the core is handed in place of I/O. `server/` builds it from Node, and the simulator from a seed.
+ *
+ * A host never calls back from within a call that the core made. An exception that escapes any of its calls into
+ * the core stops that server: the host must call nothing in it again.
+ */
+import type { Member } from "./membership.ts";
+
+export interface Clock {
+  /** Monotonic milliseconds. */
+  now(): number;
+  /** Whole milliseconds since 1970. It may step either way, so it never measures a timeout. */
+  wallTime(): number;
+  /** Runs `task` at the end of the loop's turn, or of the next one when it is called from such a task. */
+  defer(task: () => void): void;
+  /** Returns the function that cancels it. */
+  every(ms: number, task: () => void): () => void;
+}
+
+export interface Random {
+  /** In [0, 1). */
+  fraction(): number;
+  /** Fit for secrets. */
+  bytes(length: number): Buffer;
+}
+
+export interface Log {
+  debug(message: string): void;
+  info(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
+
+/** One end of a byte stream. */
+export interface Link {
+  /** The other end's IP address. */
+  readonly address: string;
+  readonly port: number;
+  /** Set where the host has authenticated a peer: whether it may speak as that server. */
+  readonly mayBe?: (serverId: number) => boolean;
+  /**
+   * Sends the chunks in one write. True means that they are gone and their memory may be reused. After false they
+   * belong to the link, and `drained` follows once nothing is left to send.
+   */
+  send(chunks: readonly Uint8Array[]): boolean;
+  pause(): void;
+  resume(): void;
+  /** Hangs up after what was sent has left. The handler hears nothing more. */
+  end(): void;
+  /** Hangs up at once. The handler hears nothing more. */
+  destroy(): void;
+}
+
+export interface LinkHandler {
+  /** The chunk is the handler's to keep. */
+  data(chunk: Buffer): void;
+  drained(): void;
+  /** The other end has taken some of what waits for it, though not all. */
+  progressed?(): void;
+  /** The other end hung up, or the link failed or could not be made. */
+  closed(reason: string): void;
+}
+
+/** The handler of a link that is refused. */
+export const NO_HANDLER: LinkHandler = { data(): void {}, drained(): void {}, closed(): void {} };
+
+export type PeerPort = "election" | "quorum";
+
+export interface Network {
+  /** Resolves the member's names afresh. The link takes sends at once, and delivers them when it is up. */
+  dial(member: Member, port: PeerPort, handler: LinkHandler): Link;
+}
+
+export type Done = (error?: Error | null) => void;
+
+/** Calls without a callback go no further than the page cache, and throw when they fail. */
+export interface DiskFile {
+  size(): number;
+  /** Fills `into` unless the file ends first, and returns the number of bytes read. */
+  read(into: Uint8Array, position: number): number;
+  /** Writes all of the chunks. Their memory may be reused afterwards. */
+  write(chunks: readonly Uint8Array[], position: number): void;
+  /** Cuts the file, or extends it with zeros. */
+  resize(size: number): void;
+  /** Makes earlier writes and the size durable. The file stays open until it is done. */
+  sync(done: Done): void;
+  close(): void;
+}
+
+export interface Folder {
+  /** For messages. */
+  readonly path: string;
+  list(): string[];
+  /** Opens for reading and writing. An open file outlives its removal. */
+  open(name: string): DiskFile;
+  /** Opens an empty file, in place of any of that name. */
+  create(name: string): DiskFile;
+  /** Replaces `to` atomically. */
+  rename(from: string, to: string): void;
+  remove(name: string, done: Done): void;
+  /** Makes earlier creations, renames and removals durable. */
+  sync(done: Done): void;
+}
+
+export interface Host {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+  readonly network: Network;
+  /** Snapshots and the state file. */
+  readonly dataFolder: Folder;
+  /** Log segments. It may be the data folder. */
+  readonly logFolder: Folder;
+}

@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import { Queue } from "../base/queue.ts";
+import { TurnTask } from "../base/turn-task.ts";
+import { Entry } from "../contracts/forwarding.ts";
+import type { Clock } from "../contracts/host.ts";
+import type { Upstream } from "../contracts/replication.ts";
+import { Op } from "../protocol/codes.ts";
+import { Writer } from "../protocol/jute.ts";
+import type { Transactions } from "../tree/transactions.ts";
+import type { Connection } from "./connection.ts";
+import { REQUEST_HEADER_BYTES, type Request } from "./request.ts";
+
+export interface ForwarderSettings {
+  readonly serverId: number;
+  /** This many writes may have been passed on and not yet applied. */
+  readonly globalOutstandingLimit: number;
+}
+
+const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
+
+/**
+ * This server's dealings with the leader on behalf of its clients. Each write that it forwards comes back as exactly
+ * one transaction, in order, which returns its credit: so the leader's queues are bounded without pausing a link.
+ */
+export class Forwarder {
+  private upstream: Upstream | undefined = undefined;
+  /** Barriers are numbered, and pass in order. */
+  passedBarrier = 0;
+  private inFlight = new Queue<Request>();
+  private inFlightBytes = 0;
+  private readonly out = new Writer(4096);
+  /** The connection whose requests end the output, and where their count stands. */
+  private grouped: Connection | undefined = undefined;
+  private countAt = 0;
+  private nextBarrier = 1;
+  private barrierIsWanted = false;
+  private readonly awaitingBarrier = new Queue<{ readonly barrier: number; readonly passed: () => void }>();
+  private readonly touched = new Set<Connection>();
+  private readonly endOfTurn: TurnTask;
+
+  constructor(
+    private readonly settings: ForwarderSettings,
+    clock: Clock,
+  ) {
+    this.endOfTurn = new TurnTask(clock, () => this.flush());
+  }
+
+  get outstanding(): number {
+    return this.inFlight.length;
+  }
+
+  get credits(): number {
+    return this.inFlightBytes < MAX_IN_FLIGHT_BYTES ? this.settings.globalOutstandingLimit - this.inFlight.length : 0;
+  }
+
+  /** Goes on with a new leader, and sends it what a handover left undone. */
+  connect(upstream: Upstream): void {
+    const undone = this.inFlight;
+    this.abandon();
+    this.upstream = upstream;
+    for (const request of undone) if (request.connection.isOpen) this.write(request);
+    if (this.passedBarrier < this.nextBarrier - 1 || this.barrierIsWanted) this.barrier();
+  }
+
+  disconnect(): void {
+    this.upstream = this.grouped = undefined;
+    this.out.length = 0;
+  }
+
+  /** Forgets the writes in flight, whose connections have been closed. */
+  abandon(): void {
+    this.inFlight = new Queue();
+    this.inFlightBytes = 0;
+  }
+
+  write(request: Request): void {
+    const { out } = this;
+    const { connection } = request;
+    this.inFlight.push(request);
+    this.inFlightBytes += request.end - request.start;
+    if (request.op === Op.createSession) {
+      this.begin(Entry.open).int(connection.timeout).int(this.settings.serverId);
+      return;
+    }
+    if (this.grouped !== connection) {
+      const identities = connection.encodedIdentities;
+      this.begin(Entry.requests).long(connection.session).span(identities.view, 0, identities.length);
+      this.countAt = out.int(0).length - 4;
+      this.grouped = connection;
+    }
+    out.view.setInt32(this.countAt, out.view.getInt32(this.countAt) + 1);
+    const frameStart = request.start - REQUEST_HEADER_BYTES;
+    out.span(request.view, frameStart, request.end - frameStart);
+  }
+
+  /** The request that a transaction answers, if it is one of ours. */
+  take(transaction: Transactions): Request | undefined {
+    const { upstream } = this;
+    if (transaction.origin !== upstream?.origin || transaction.epoch !== upstream.epoch) return undefined;
+    const request = this.inFlight.shift();
+    assert(request?.xid === transaction.xid, "a transaction does not answer the oldest write in flight");
+    this.inFlightBytes -= request.end - request.start;
+    return request;
+  }
+
+  /** Moves a session to this server, if the password is right. */
+  claim(connection: Connection, password: Buffer): void {
+    this.begin(Entry.claim).long(connection.session).int(connection.timeout).buffer(password);
+  }
+
+  /** Returns the number of a barrier that will leave after all that was forwarded so far. All callers in one turn share it. */
+  barrier(): number {
+    this.barrierIsWanted = true;
+    this.endOfTurn.request();
+    return this.nextBarrier;
+  }
+
+  afterBarrier(barrier: number, passed: () => void): void {
+    this.awaitingBarrier.push({ barrier, passed });
+  }
+
+  barrierPassed(barrier: number): void {
+    const waiting = this.awaitingBarrier;
+    this.passedBarrier = barrier;
+    for (let first = waiting.at(0); first && first.barrier <= barrier; first = waiting.at(0)) {
+      waiting.shift();
+      first.passed();
+    }
+  }
+
+  /** The connection's logins have changed, so its next write must carry them again. */
+  endGroup(): void {
+    this.grouped = undefined;
+  }
+
+  /** Notes that the client has been heard from. The leader is told at the next tick. */
+  touch(connection: Connection): void {
+    this.touched.add(connection);
+  }
+
+  reportTouched(): void {
+    for (const connection of this.touched) {
+      if (this.upstream) this.begin(Entry.touch).long(connection.session).int(connection.timeout);
+    }
+    this.touched.clear();
+  }
+
+  private begin(entry: number): Writer {
+    this.grouped = undefined;
+    this.endOfTurn.request();
+    return this.out.byte(entry);
+  }
+
+  private flush(): void {
+    const { out, upstream } = this;
+    if (!upstream) return;
+    if (out.length > 0) upstream.forward(out.written());
+    out.length = 0;
+    this.grouped = undefined;
+    if (!this.barrierIsWanted) return;
+    this.barrierIsWanted = false;
+    upstream.barrier(this.nextBarrier++);
+  }
+}

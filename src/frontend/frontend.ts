@@ -1,0 +1,210 @@
+import type { Authority, ClientPeer } from "../auth/authority.ts";
+import type { AwakeClock } from "../base/awake-clock.ts";
+import { bounded, mapped } from "../base/iterables.ts";
+import type { Warn } from "../base/warnings.ts";
+import type { Auditor } from "../contracts/audit.ts";
+import type { EpochStart } from "../contracts/epochs.ts";
+import { type Host, type Link, type LinkHandler, NO_HANDLER } from "../contracts/host.ts";
+import type { Upstream } from "../contracts/replication.ts";
+import type { ApplyListener } from "../state/applier.ts";
+import type { CommittedLog } from "../state/committed-log.ts";
+import type { Database } from "../state/database.ts";
+import { CommitListener } from "./commit-listener.ts";
+import { Connection } from "./connection.ts";
+import { type ConnectionLimits, Connections } from "./connections.ts";
+import { Feeds } from "./extensions/feeds.ts";
+import { Listings } from "./extensions/listings.ts";
+import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
+import { HANDSHAKE_TIMEOUT_MS, type HandshakeSettings, Handshakes, type WordAnswerer } from "./handshake.ts";
+import { Logins } from "./logins.ts";
+import { Outbox, Output } from "./outbox.ts";
+import { Pipeline, type PipelineParts } from "./pipeline.ts";
+import { readHandlers } from "./reads.ts";
+import { type ClientsReport, type ConnectionReport, reportConnection } from "./reports.ts";
+import { type Handlers, Responder } from "./responder.ts";
+import { Scheduler } from "./scheduler.ts";
+import type { Serving } from "./serving.ts";
+import type { WatchReports } from "./watch-reports.ts";
+import { watchHandlers } from "./watch-requests.ts";
+import { Watches } from "./watches.ts";
+
+export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, HandshakeSettings {
+  readonly maxWatches: number;
+  /** With it, every read waits for the barrier that `sync` uses. */
+  readonly linearizableReads: boolean;
+}
+
+export interface FrontendParts {
+  readonly settings: FrontendSettings;
+  readonly host: Pick<Host, "clock" | "random">;
+  readonly awake: AwakeClock;
+  readonly warn: Warn;
+  readonly authority: Authority;
+  readonly serving: Serving;
+  readonly database: Database;
+  readonly committedLog: CommittedLog;
+  /** The committed epochs, by which a feed tells this history from another. */
+  readonly epochs: () => readonly EpochStart[];
+  readonly answerWord?: WordAnswerer;
+  readonly audit?: Auditor;
+}
+
+/** The side of a server that faces clients. This class wires its parts, and is all that the replica sees of them. */
+export class Frontend {
+  readonly listener: ApplyListener;
+  private readonly outbox: Outbox;
+  private readonly connections: Connections;
+  private readonly forwarder: Forwarder;
+  private readonly scheduler: Scheduler;
+  private readonly handshakes: Handshakes;
+  private readonly watches: Watches;
+  private readonly feeds: Feeds;
+  private readonly listings: Listings;
+  private readonly pipelineParts: PipelineParts;
+  private readonly pipelines = new Map<Connection, Pipeline>();
+  /** Once this barrier has passed, the leader has said which of the connected sessions have moved elsewhere. */
+  private ownershipBarrier = 0;
+
+  constructor(private readonly parts: FrontendParts) {
+    const { settings, host, awake, warn, authority, serving, database, committedLog, answerWord, audit } = parts;
+    const { clock } = host;
+    this.outbox = new Outbox(clock, database);
+    this.connections = new Connections(settings, this.outbox, warn, (connection) => this.connectionClosed(connection));
+    this.forwarder = new Forwarder(settings, clock);
+    this.scheduler = new Scheduler(clock, serving, this.forwarder);
+    this.watches = new Watches(settings.maxWatches, clock, authority, this.connections);
+    this.feeds = new Feeds({ clock, serving, authority, database, log: committedLog, epochs: parts.epochs });
+    this.listings = new Listings(database);
+
+    const { connections, forwarder, scheduler, watches, feeds, listings } = this;
+    const handlers: Handlers = {
+      ...readHandlers(watches, authority),
+      ...watchHandlers(watches),
+      changes: (call) => feeds.handle(call),
+      listChildren: (call) => listings.handle(call),
+    };
+    const flow = { serving, connections, scheduler, forwarder };
+    this.handshakes = new Handshakes({ ...flow, settings, host, awake, database, answerWord });
+    this.pipelineParts = {
+      ...flow,
+      clock,
+      awake,
+      linearizableReads: settings.linearizableReads,
+      handshakes: this.handshakes,
+      logins: new Logins(awake, connections, forwarder),
+      responder: new Responder(handlers, database, authority, serving, connections),
+    };
+    const dropSessions = (): void => this.dropSessions();
+    this.listener = new CommitListener({ ...flow, clock, watches, feeds, audit, dropSessions });
+  }
+
+  /** Whether the leader has told it of every connected session that has moved to another server. */
+  get knowsItsSessions(): boolean {
+    return this.forwarder.passedBarrier >= this.ownershipBarrier;
+  }
+
+  get watchReports(): WatchReports {
+    return this.watches.reports;
+  }
+
+  accept(link: Link, peer: ClientPeer): LinkHandler {
+    const { authority, awake, host } = this.parts;
+    if (!this.connections.hasRoomFor(link.address)) {
+      link.destroy();
+      return NO_HANDLER;
+    }
+    const connection = new Connection(
+      link,
+      authority.login(peer),
+      new Output(link, this.outbox),
+      host.clock.wallTime(),
+    );
+    const pipeline = new Pipeline(connection, this.pipelineParts);
+    this.pipelines.set(connection, pipeline);
+    this.connections.add(connection);
+    this.connections.setDeadline(connection, awake.now() + HANDSHAKE_TIMEOUT_MS);
+    return pipeline;
+  }
+
+  /** Goes on with a new leader, and tells it of the sessions that are still connected here. */
+  resume(upstream: Upstream): void {
+    const { forwarder } = this;
+    const staying = [...this.connections.withSession];
+    forwarder.connect(upstream);
+    for (const connection of staying) {
+      forwarder.touch(connection);
+      this.scheduler.schedule(this.pipelines.get(connection) as Pipeline);
+    }
+    forwarder.reportTouched();
+    this.ownershipBarrier = staying.length > 0 ? forwarder.barrier() : 0;
+  }
+
+  /** The leader is gone. Established sessions may stay only if the fate of all their writes is known. */
+  suspend(maySessionsStay: boolean): void {
+    this.forwarder.disconnect();
+    if (maySessionsStay) this.closeWhere(({ stage }) => stage === "joining");
+    else this.dropSessions();
+  }
+
+  /** Order within a session, and every lock, rest on clients learning at once that this server cannot vouch for them. */
+  dropSessions(): void {
+    this.closeWhere(({ stage }) => stage === "joining" || stage === "established");
+    this.forwarder.abandon();
+  }
+
+  closeAll(): void {
+    this.closeWhere(() => true);
+  }
+
+  modeChanged(): void {
+    this.scheduler.creditsReturned();
+    this.handshakes.modeChanged();
+  }
+
+  sessionMoved(session: bigint): void {
+    this.connections.closeSession(session);
+  }
+
+  barrierPassed(barrier: number): void {
+    this.forwarder.barrierPassed(barrier);
+  }
+
+  /** Calls back once all that the leader has ordered by now is applied here. */
+  afterSync(passed: () => void): void {
+    this.forwarder.afterBarrier(this.forwarder.barrier(), passed);
+  }
+
+  tick(): void {
+    this.scheduler.keepStalledAlive();
+    this.forwarder.reportTouched();
+    this.feeds.tick();
+    this.connections.closeOverdue(this.parts.awake.now());
+  }
+
+  report(): ClientsReport {
+    const { connections, forwarder, outbox, watches } = this;
+    const counts = { connections: connections.all.size, refused: connections.refused, watches: watches.count };
+    return { ...counts, outstanding: forwarder.outstanding, traffic: outbox.traffic };
+  }
+
+  reportConnections(): Iterable<ConnectionReport> {
+    return mapped(bounded(this.pipelines), ([connection, { queued }]) => reportConnection(connection, queued));
+  }
+
+  resetStats(scope: "server" | "connections"): void {
+    if (scope === "server") this.outbox.traffic.reset();
+    else for (const { output } of this.connections.all) output.traffic.reset();
+  }
+
+  private closeWhere(test: (connection: Connection) => boolean): void {
+    for (const connection of this.connections.all) if (test(connection)) this.connections.close(connection);
+  }
+
+  private connectionClosed(connection: Connection): void {
+    this.pipelines.delete(connection);
+    this.watches.connectionClosed(connection);
+    this.scheduler.setStalled(connection, false);
+    this.listings.connectionClosed(connection);
+    this.feeds.connectionClosed(connection);
+  }
+}

@@ -1,0 +1,143 @@
+import type { Clock, Link } from "../contracts/host.ts";
+import { STATE_CONNECTED, Xid } from "../protocol/codes.ts";
+import { Writer } from "../protocol/jute.ts";
+import type { Database } from "../state/database.ts";
+import { Traffic } from "./traffic.ts";
+
+const REPLY_HEADER_BYTES = 20;
+const MAX_SPARE_BYTES = 4 * 1024 * 1024;
+const MAX_SPARE_WRITER_BYTES = 256 * 1024;
+
+/** What all connections' outputs share. Those that were written to are sent at the end of the turn. */
+export class Outbox {
+  readonly traffic = new Traffic();
+  /** What all sockets together have not taken yet. */
+  unsentBytes = 0;
+  private dirty: Output[] = [];
+  private readonly spare: Writer[] = [];
+  private spareBytes = 0;
+
+  constructor(
+    private readonly clock: Clock,
+    /** Each reply carries the last zxid applied. */
+    readonly applied: Pick<Database, "epoch" | "counter">,
+  ) {}
+
+  lendWriter(to: Output): Writer {
+    const writer = this.spare.pop();
+    this.spareBytes -= writer?.bytes.length ?? 0;
+    if (this.dirty.push(to) === 1) this.clock.defer(() => this.flushAll());
+    return writer ?? new Writer();
+  }
+
+  takeBack(writer: Writer): void {
+    if (writer.bytes.length > MAX_SPARE_WRITER_BYTES || this.spareBytes >= MAX_SPARE_BYTES) return;
+    writer.length = 0;
+    this.spareBytes += writer.bytes.length;
+    this.spare.push(writer);
+  }
+
+  countUnsent(bytes: number): void {
+    this.unsentBytes += bytes;
+  }
+
+  private flushAll(): void {
+    const { dirty } = this;
+    this.dirty = [];
+    for (const output of dirty) output.flush();
+  }
+}
+
+/** One connection's replies and events. Those of one turn leave in one write, from memory that is used again. */
+export class Output {
+  readonly traffic = new Traffic();
+  /** What earlier turns left in the socket. */
+  unsentBytes = 0;
+  lastOp = 0;
+  lastXid = 0;
+  private pending: Writer | undefined = undefined;
+  private isClosed = false;
+
+  constructor(
+    private readonly link: Link,
+    private readonly outbox: Outbox,
+  ) {}
+
+  get backlog(): number {
+    return this.unsentBytes + (this.pending?.length ?? 0);
+  }
+
+  /** Whether something will leave at the end of this turn. */
+  get isPending(): boolean {
+    return this.pending !== undefined;
+  }
+
+  get writer(): Writer {
+    this.pending ??= this.outbox.lendWriter(this);
+    return this.pending;
+  }
+
+  /** Returns where the reply starts in the writer, for `Writer.endSized`. */
+  beginReply(xid: number, code: number): number {
+    const { writer } = this;
+    const { applied } = this.outbox;
+    const start = writer.reserve(REPLY_HEADER_BYTES);
+    const { view } = writer;
+    view.setInt32(start + 4, xid);
+    view.setInt32(start + 8, applied.epoch);
+    view.setInt32(start + 12, applied.counter);
+    view.setInt32(start + 16, code);
+    return start;
+  }
+
+  /** Writes a whole reply. The busiest paths use `beginReply`, which needs no closure. */
+  reply(xid: number, code: number, body?: (out: Writer) => void, zxid?: bigint): void {
+    const start = this.beginReply(xid, code);
+    if (zxid !== undefined) this.writer.view.setBigInt64(start + 8, zxid);
+    body?.(this.writer);
+    this.writer.endSized(start);
+  }
+
+  /** An event carries the zxid of its change, or -1 if it makes up for one that was missed. */
+  event(type: number, path: string, missed = false): void {
+    const start = this.beginReply(Xid.event, 0);
+    if (missed) this.writer.view.setBigInt64(start + 8, -1n);
+    this.writer.int(type).int(STATE_CONNECTED).byteString(path).endSized(start);
+    this.traffic.countEvent();
+    this.outbox.traffic.countEvent();
+  }
+
+  countRequest(): void {
+    this.traffic.countRequest();
+    this.outbox.traffic.countRequest();
+  }
+
+  countAnswer(xid: number, op: number, latency: number): void {
+    this.lastOp = op;
+    if (xid >= 0) this.lastXid = xid;
+    this.traffic.countAnswer(latency);
+    this.outbox.traffic.countAnswer(latency);
+  }
+
+  flush(): void {
+    const writer = this.pending;
+    if (!writer) return;
+    this.pending = undefined;
+    if (writer.length === 0 || this.isClosed || this.link.send([writer.written()])) this.outbox.takeBack(writer);
+    else {
+      this.unsentBytes += writer.length;
+      this.outbox.countUnsent(writer.length);
+    }
+  }
+
+  /** The socket has taken everything. */
+  drained(): void {
+    this.outbox.countUnsent(-this.unsentBytes);
+    this.unsentBytes = 0;
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.drained();
+  }
+}

@@ -1,0 +1,45 @@
+import { Reader, type Writer } from "../protocol/jute.ts";
+import type { Transactions } from "../tree/transactions.ts";
+import type { Connection } from "./connection.ts";
+
+/** The xid and opcode that start a request's frame. */
+export const REQUEST_HEADER_BYTES = 8;
+
+/** Whoever waits for a write's outcome. It is told only while the connection is open. */
+export interface WriteWaiter {
+  beforeApply(now: number): void;
+  /** `result` holds the body of the reply. */
+  applied(request: Request, transaction: Transactions, result: Writer, now: number): void;
+}
+
+/** A request that cannot be answered yet. It points into the bytes that it came in. */
+export class Request {
+  readonly bytes: Buffer;
+  readonly view: DataView;
+  /** The body starts and ends here. */
+  readonly start: number;
+  readonly end: number;
+  readonly arrivedAt: number;
+
+  constructor(
+    readonly connection: Connection,
+    readonly xid: number,
+    readonly op: number,
+    body: Reader,
+    /** Only a write has one. */
+    readonly waiter: WriteWaiter | undefined,
+    /** A read waits for this barrier, and has this many bytes of reply set aside for it. */
+    readonly barrier = 0,
+    readonly reserved = 0,
+  ) {
+    this.bytes = body.bytes;
+    this.view = body.view;
+    this.start = body.offset;
+    this.end = body.end;
+    this.arrivedAt = connection.arrivedAt;
+  }
+
+  body(): Reader {
+    return new Reader(this.bytes, this.start, this.end, this.view);
+  }
+}

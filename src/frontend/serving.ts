@@ -1,0 +1,13 @@
+/** What the frontend is told of the server's state. The replica decides it. */
+export interface Serving {
+  /**
+   * While it is `waiting` for a leader, connections stay and nothing is answered. In any other mode but `serving` and
+   * `readOnly`, a client that asks for a session is hung up on.
+   */
+  readonly mode: "loading" | "waiting" | "serving" | "refusing" | "readOnly" | "stopped";
+  readonly isLeading: boolean;
+}
+
+export function isAnswering({ mode }: Serving): boolean {
+  return mode === "serving" || mode === "readOnly";
+}

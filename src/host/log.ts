@@ -1,0 +1,57 @@
+import { printable } from "../base/printable.ts";
+import type { Log } from "../contracts/host.ts";
+import type { LineCount } from "./log-output.ts";
+
+const LEVELS = ["debug", "info", "warn", "error"] as const;
+
+export interface LogOptions {
+  readonly level: keyof Log;
+  readonly format: "text" | "json";
+  /** Gets one line at a time, without its end. */
+  readonly write: (line: string, isAudit: boolean) => void;
+  /** Where `write` counts the lines that it drops. */
+  readonly dropped?: LineCount;
+}
+
+export interface ServerLog extends Log {
+  /** No level silences it. */
+  audit(message: string): void;
+  readonly format: LogOptions["format"];
+  readonly dropped: LineCount;
+}
+
+type Level = keyof Log | "audit";
+
+export function formatLine(format: LogOptions["format"], level: Level, message: string): string {
+  const time = new Date().toISOString();
+  return printable(
+    format === "json"
+      ? JSON.stringify({ time, level, message })
+      : `${time} ${level.toUpperCase().padEnd(5)} ${message}`,
+  );
+}
+
+export function createLog({ level: lowest, format, write, dropped = { lines: 0, audit: 0 } }: LogOptions): ServerLog {
+  const at = (level: Level) => (message: string) => {
+    if (level !== "audit" && LEVELS.indexOf(level) < LEVELS.indexOf(lowest)) return;
+    write(formatLine(format, level, message), level === "audit");
+  };
+  const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), audit: at("audit") };
+  return { ...levels, format, dropped };
+}
+
+/** For warnings that strangers can cause at will: at most one in ten seconds, with a count of those left out. */
+export function sparingly(log: Log): (message: string) => void {
+  let quietUntil = 0;
+  let leftOut = 0;
+  return (message) => {
+    if (performance.now() < quietUntil) {
+      leftOut++;
+      log.debug(message);
+      return;
+    }
+    log.warn(leftOut > 0 ? `${message} (and ${leftOut} more like it)` : message);
+    quietUntil = performance.now() + 10_000;
+    leftOut = 0;
+  };
+}

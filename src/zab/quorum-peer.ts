@@ -1,0 +1,300 @@
+import assert from "node:assert/strict";
+import { type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
+import { NO_LEADER } from "../contracts/journal.ts";
+import { describeQuorumRule, type Membership } from "../contracts/membership.ts";
+import type { Replication, ReplicationParts, ReplicationReport } from "../contracts/replication.ts";
+import type { SnapshotHead } from "../contracts/state-machine.ts";
+import type { Context, Ended, Ending } from "./context.ts";
+import { chooseLeader, hasForked, outranks } from "./election.ts";
+import { ElectionLinks } from "./election-links.ts";
+import { History } from "./history.ts";
+import { Leader } from "./leader.ts";
+import { LeaderElection } from "./leader-election.ts";
+import { Learner } from "./learner.ts";
+import type { MessageOf } from "./messages.ts";
+import { PeerAcceptor } from "./peer-acceptor.ts";
+import type { PeerLink } from "./peer-link.ts";
+import { loadingStatus, type PeerState, type PeerStatus } from "./peer-status.ts";
+import { VoterDisagreements } from "./voter-disagreements.ts";
+import { explainWait } from "./waiting-reason.ts";
+
+const EXPLAIN_EVERY_MS = 30_000;
+
+type Activity =
+  | { readonly name: "loading"; readonly showsHistory: boolean }
+  /** A server votes only once its log is on disk, so that its vote is what it would recover after a crash. */
+  | { readonly name: "flushing" }
+  | { readonly name: "looking" }
+  | { readonly name: "leading"; readonly role: Leader }
+  | { readonly name: "following"; readonly role: Learner };
+
+/** One server's part in ZAB: it looks for a leader, leads or follows until that ends, and looks again. */
+export class QuorumPeer implements Replication {
+  private readonly history: History;
+  private readonly context: Context;
+  private readonly links: ElectionLinks;
+  private readonly acceptor: PeerAcceptor;
+  private readonly election: LeaderElection;
+  private readonly disagreements: VoterDisagreements;
+  private activity: Activity = { name: "loading", showsHistory: false };
+  private announced: PeerState = "busy";
+  /** Why the last leader that this server tried would not have it. */
+  private lastRefusal = "";
+  private explainAt = 0;
+  /** It is set once the server has been told to stop, and is called when its role has ended. */
+  private finishStopping: (() => void) | undefined = undefined;
+
+  constructor(parts: ReplicationParts) {
+    this.history = new History(parts.settings, parts.journal, parts.application);
+    this.context = { ...parts, history: this.history, process: parts.host.random.bytes(4).readInt32BE(0) | 1 };
+    this.links = new ElectionLinks(
+      this.context,
+      () => this.status(),
+      () => this.reconsider(),
+    );
+    this.acceptor = new PeerAcceptor(this.context, {
+      greeted: (hello) => this.links.noteFeatures(hello),
+      subscribed: (link, hello) => this.links.addSubscriber(link, hello),
+      joined: (link, hello, info) => this.admitLearner(link, hello, info),
+    });
+    this.election = new LeaderElection(this.context);
+    this.disagreements = new VoterDisagreements(this.context);
+  }
+
+  get memberships(): readonly Membership[] {
+    return this.history.memberships;
+  }
+
+  get snapshotHead(): SnapshotHead {
+    return this.history.head;
+  }
+
+  get features(): number {
+    return this.links.commonFeatures();
+  }
+
+  get mayServeReadOnly(): boolean {
+    const own = this.status();
+    const seesFork = this.links.statuses().some((peer) => hasForked(own, peer));
+    return own.dataState === "intact" && own.clusterId !== "" && !seesFork;
+  }
+
+  private get role(): Leader | Learner | undefined {
+    return "role" in this.activity ? this.activity.role : undefined;
+  }
+
+  greetPeers(hasOtherData: boolean): void {
+    this.activity = { name: "loading", showsHistory: hasOtherData || this.context.journal.showsHistory() };
+  }
+
+  load(loaded: () => void): void {
+    const { history, journal, settings } = this.context;
+    const hasPeers = (): boolean => !history.isQuorum((id) => id === settings.serverId);
+    journal.recover(history, hasPeers, (tail) => {
+      history.resume(tail);
+      loaded();
+    });
+  }
+
+  start(): void {
+    this.warnIfLeavingEnsemble();
+    this.lookOnceFlushed();
+    this.links.tick();
+  }
+
+  stop(done: () => void): void {
+    const { activity } = this;
+    this.finishStopping = () => {
+      this.links.close();
+      this.acceptor.dismissAll();
+      done();
+    };
+    if (activity.name === "leading") activity.role.handOver("it is stopping", activity.role.successors());
+    else if (activity.name === "following") activity.role.end({ reason: "it is stopping" });
+    else this.finishStopping();
+  }
+
+  tick(): void {
+    const { awake, settings, host } = this.context;
+    this.links.tick();
+    this.role?.tick();
+    this.acceptor.dismissSilent();
+    if (this.activity.name === "loading") return;
+    this.disagreements.check(this.status(), this.links.statuses());
+    this.stayOutIfIdIsTaken();
+    this.reconsider();
+    if (this.role?.serving) this.explainAt = awake.now() + 3 * settings.leaderTimeout;
+    else if (awake.now() >= Math.max(this.explainAt, 3 * settings.leaderTimeout)) {
+      this.explainAt = awake.now() + EXPLAIN_EVERY_MS;
+      host.log.warn(`Not serving, because ${this.whyNotServing()}`);
+    }
+  }
+
+  onDurable(): void {
+    this.history.releaseDurable();
+    this.role?.onDurable();
+  }
+
+  accept(port: PeerPort, link: Link): LinkHandler {
+    if (!this.finishStopping) return this.acceptor.accept(port, link);
+    link.destroy();
+    return NO_HANDLER;
+  }
+
+  handOver(to?: number): number | undefined {
+    const { activity } = this;
+    if (activity.name !== "leading" || !activity.role.accepting) return undefined;
+    const successor = activity.role.successors().find((id) => to === undefined || id === to);
+    if (successor !== undefined) activity.role.handOver("an operator asked it to", [successor]);
+    return successor;
+  }
+
+  whyNotServing(): string {
+    const { activity, links } = this;
+    if (this.finishStopping) return "it is stopping";
+    if (activity.name === "loading") return "it is loading its data";
+    const reason = this.idClash() ?? this.lastRefusal;
+    if (reason) return reason;
+    switch (activity.name) {
+      case "following":
+        return `it is catching up with server ${activity.role.leader.id}`;
+      case "leading":
+        return "it is bringing a quorum up to date, to lead it";
+      case "flushing":
+        return "it waits for its own disk";
+      case "looking":
+        return explainWait(this.history, this.status(), links.statuses(), (id) => links.fault(id));
+    }
+  }
+
+  report(): ReplicationReport {
+    const { activity, history } = this;
+    const { serverId } = this.context.settings;
+    const self = history.member(serverId);
+    const report = { self, isVoter: history.isVoter(serverId), leader: undefined, lag: 0, learners: [] };
+    if (activity.name === "leading") return { ...report, leader: self, learners: activity.role.reportLearners() };
+    if (activity.name === "following") return { ...report, leader: activity.role.leader, lag: activity.role.lag };
+    return report;
+  }
+
+  private status(): PeerStatus {
+    const { activity, history } = this;
+    const id = this.context.settings.serverId;
+    if (activity.name === "loading") return loadingStatus(id, activity.showsHistory);
+    const { acceptedEpoch, dataState, mustRejoin } = this.context.journal.persistent;
+    const leader = activity.name === "following" && activity.role.serving ? activity.role.leader : undefined;
+    const vote = { id, dataState, acceptedEpoch, last: history.last, expectsHistory: mustRejoin };
+    const quorumRule = describeQuorumRule(history.membership);
+    return { ...vote, ...history.outline, state: this.state(), quorumRule, leader };
+  }
+
+  private state(): PeerState {
+    const { activity } = this;
+    if (activity.name === "leading") return activity.role.serving ? "leading" : "candidate";
+    if (activity.name === "following") return "following";
+    return activity.name === "looking" && !this.finishStopping ? "looking" : "busy";
+  }
+
+  private reconsider(): void {
+    const { activity, links } = this;
+    this.election.noteHistories(links.statuses());
+    if (this.role?.serving) this.lastRefusal = "";
+    else if (activity.name === "leading" && activity.role.epoch === 0) this.giveWayIfOutranked(activity.role);
+    else if (this.state() === "looking" && !this.idClash()) this.look();
+    if (this.state() === this.announced) return;
+    this.announced = this.state();
+    links.announce();
+  }
+
+  /** A candidate that has chosen no epoch yet can still withdraw at no cost. */
+  private giveWayIfOutranked(candidate: Leader): void {
+    const own = this.status();
+    const peers = this.links.statuses().filter((peer) => !hasForked(own, peer));
+    const rival = chooseLeader(own, peers);
+    if (rival && (rival.state === "leading" || outranks(rival, own))) {
+      candidate.end({ reason: `server ${rival.id} is better placed` });
+    }
+  }
+
+  private look(): void {
+    const { context, history, links } = this;
+    const decision = this.election.decide(this.status(), links.statuses());
+    const endOf =
+      (leaderId: number): Ended =>
+      (ending, wasServing) =>
+        this.roleEnded(leaderId, ending, wasServing);
+    if (decision.action === "follow") {
+      const leader = links.member(decision.id);
+      assert(leader, "a status came from a server that was not dialled");
+      this.activity = { name: "following", role: new Learner(context, leader, endOf(leader.id)) };
+    } else if (decision.action === "stand") {
+      const highestEpochSeen = (): number =>
+        Math.max(0, ...links.statuses().map(({ id, acceptedEpoch }) => (history.member(id) ? acceptedEpoch : 0)));
+      const role = new Leader(context, decision.mayFound, highestEpochSeen, endOf(context.settings.serverId));
+      this.activity = { name: "leading", role };
+    }
+  }
+
+  /** Of two processes with one id, the one at the id's own address wins. Failing that, the one that came first stays. */
+  private admitLearner(link: PeerLink, hello: MessageOf<"hello">, info: MessageOf<"followerInfo">): boolean {
+    const { activity } = this;
+    if (activity.name !== "leading") return false;
+    if (activity.role.isTaken(hello) && this.links.processAt(hello.id) !== hello.process) return false;
+    activity.role.addLearner(hello, link, info);
+    return true;
+  }
+
+  private roleEnded(leaderId: number, ending: Ending, wasServing: boolean): void {
+    const { application, host, settings } = this.context;
+    const { reason, successor, backOff } = ending;
+    const led = leaderId === settings.serverId;
+    this.activity = { name: "flushing" };
+    this.links.forget(leaderId);
+    if (wasServing) {
+      host.log.info(`No longer ${led ? "leading" : `following server ${leaderId}`}, because ${reason}`);
+      application.leaderLost(successor !== undefined);
+    } else host.log.debug(`Gave up on server ${leaderId} as leader, because ${reason}`);
+    this.lastRefusal = backOff && !led ? reason : "";
+    this.election.roleEnded(leaderId, ending, wasServing);
+    if (this.finishStopping) this.finishStopping();
+    else this.lookOnceFlushed();
+  }
+
+  private lookOnceFlushed(): void {
+    const { journal } = this.context;
+    this.activity = { name: "flushing" };
+    journal.whenFlushed(() => {
+      assert(journal.durable === journal.last, "a server votes with a zxid that is not on its disk");
+      this.activity = { name: "looking" };
+      this.election.beginLooking();
+      this.reconsider();
+    });
+  }
+
+  private idClash(): string | undefined {
+    const witness = this.links.witnessOfTwin();
+    if (witness === undefined) return undefined;
+    const { serverId } = this.context.settings;
+    return `another process uses its id ${serverId}, and answers server ${witness} at that id's address. Correct myid here`;
+  }
+
+  private stayOutIfIdIsTaken(): void {
+    const reason = this.idClash();
+    if (reason === undefined) return;
+    this.role?.end({ reason });
+    if (this.context.awake.now() >= this.explainAt) this.links.reportClash();
+  }
+
+  private warnIfLeavingEnsemble(): void {
+    const { history, host, journal, settings } = this.context;
+    const { acceptedLeader } = journal.persistent;
+    // Data that was just restored has had no leader yet.
+    if (!history.isLeavingEnsemble || acceptedLeader === NO_LEADER) return;
+    // Of an epoch without an id, all that is known is who led it.
+    const wasMember = (history.loggedEpochs.at(-1)?.id ?? 0n) !== 0n || acceptedLeader !== settings.serverId;
+    host.log[wasMember ? "warn" : "info"](
+      `${wasMember ? "This data belongs to an ensemble, but no" : "No"} other server is configured. The data now gets a ` +
+        "history of its own, and can rejoin an earlier ensemble only by `zabra recover --rejoin`, which gives up its writes",
+    );
+  }
+}
