@@ -1,4 +1,6 @@
 import { totalmem } from "node:os";
+import { getHeapStatistics } from "node:v8";
+import { deriveLimits } from "../contracts/limits.ts";
 import type { Ensemble } from "./ensemble.ts";
 import { flag, integer, integerIn, positive, size } from "./kinds.ts";
 import type { Settings } from "./settings.ts";
@@ -32,6 +34,7 @@ const KEYS = {
   "autopurge.snapRetainCount": integer(3),
   "zabra.heartbeatInterval": positive(100),
   "zabra.leaderTimeout": positive(1000),
+  "zabra.memoryBudget": integerIn(64 * MIB, Number.MAX_SAFE_INTEGER)(),
   "zabra.maxTreeBytes": integerIn(1, Number.MAX_SAFE_INTEGER)(),
   "zabra.maxWatches": positive(8_000_000),
   "zabra.logRetainBytes": size(256 * MIB),
@@ -66,6 +69,11 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
   }
   const leaderTimeout = atMost("zabra.leaderTimeout", syncLimit * tickTime, "which is syncLimit × tickTime");
   const throttle = keys.request_throttle_max_requests;
+  const limits = deriveLimits({
+    budgetBytes: keys["zabra.memoryBudget"] ?? memoryLimit(),
+    heapBytes: getHeapStatistics().heap_size_limit,
+    maxRequestBytes: keys["jute.maxbuffer"],
+  });
 
   return {
     serverId: ensemble.serverId,
@@ -86,7 +94,8 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
     maxCnxns: Math.max(keys.maxCnxns, 0),
     globalOutstandingLimit: Math.min(keys.globalOutstandingLimit, throttle > 0 ? throttle : Infinity),
     maxRequestBytes: keys["jute.maxbuffer"],
-    maxTreeBytes: keys["zabra.maxTreeBytes"] ?? Math.floor(0.6 * memoryLimit()),
+    limits,
+    maxTreeBytes: keys["zabra.maxTreeBytes"] ?? limits.treeBytes,
     maxWatches: keys["zabra.maxWatches"],
     connectionThrottle: {
       tokens: keys.connection_throttle_tokens,

@@ -1,3 +1,4 @@
+import type { Limits } from "../contracts/limits.ts";
 import type { ReplicationSettings } from "../contracts/replication.ts";
 import type { FrontendSettings } from "../frontend/frontend.ts";
 import type { SequencerSettings } from "../sequencer/sequencer.ts";
@@ -7,4 +8,5 @@ import type { StoreSettings } from "../storage/store.ts";
 export interface ReplicaSettings extends ReplicationSettings, FrontendSettings, SequencerSettings, StoreSettings {
   /** With it, a server without a quorum answers reads. */
   readonly readOnlyMode: boolean;
+  readonly limits: Limits;
 }

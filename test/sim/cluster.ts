@@ -1,5 +1,7 @@
 /** Servers, clients and the checks on them, in one world. Random runs and scripted scenarios both start here. */
+
 import { BatchKind } from "../../src/contracts/batch.ts";
+import { deriveLimits } from "../../src/contracts/limits.ts";
 import type { Member, Membership } from "../../src/contracts/membership.ts";
 import { hex } from "../../src/protocol/zxid.ts";
 import type { Replica } from "../../src/replica/replica.ts";
@@ -24,6 +26,7 @@ export const SETTINGS: Omit<ReplicaSettings, "serverId" | "membership"> = {
   ...{ extendedTypesEnabled: true, containerCheckInterval: 100, enforceQuota: false },
   ...{ snapCount: 100_000, snapSizeLimitBytes: 0, preAllocBytes: 4096, purge: true, snapRetainCount: 3 },
   logRetainBytes: 0,
+  limits: deriveLimits({ budgetBytes: 2 ** 34, heapBytes: 2 ** 32 }),
 };
 
 /** Paths that show only in what a server logs. */

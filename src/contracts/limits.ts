@@ -1,0 +1,66 @@
+/** Every limit on memory, derived from one budget. docs/guarantees.md says what happens past each. */
+import { DEFAULT_MAX_REQUEST_BYTES } from "../protocol/codes.ts";
+
+const MIB = 2 ** 20;
+
+/** What Node, the code and an idle server take. */
+export const RUNTIME_BYTES = 80 * MIB;
+/** The part of V8's heap limit that holds only new objects, and so nothing that lasts. */
+const YOUNG_HEAP_BYTES = 48 * MIB;
+const TREE_SHARE = 0.6;
+/** Below this a server could do no work, so a smaller budget is overdrawn. */
+const LEAST_WORKING_BYTES = 32 * MIB;
+
+/** What a server has to live within. */
+export interface Memory {
+  /** For the whole process. */
+  readonly budgetBytes: number;
+  /** V8's `heap_size_limit`. */
+  readonly heapBytes: number;
+  /** `jute.maxbuffer`. */
+  readonly maxRequestBytes?: number;
+}
+
+export interface Limits {
+  readonly budgetBytes: number;
+  /** The tree, on and off the heap. It is the default of `zabra.maxTreeBytes`. */
+  readonly treeBytes: number;
+  /** The part of the tree that is on the heap: ACLs, sessions and their sets of ephemerals. */
+  readonly treeHeapBytes: number;
+  /** The heap for all watches. */
+  readonly watchBytes: number;
+  /** Unread replies and events on all connections. */
+  readonly outputBytes: number;
+  /** What all change feeds hold. */
+  readonly feedBytes: number;
+  /** The largest transaction, and what a leader may have proposed but not yet synced or applied. */
+  readonly transactionBytes: number;
+  /** The heap that one step may use for its pending changes. */
+  readonly stepHeapBytes: number;
+  /** The old values that a snapshot under way may keep of nodes that have changed. */
+  readonly captureBytes: number;
+}
+
+/**
+ * The tree gets its share of the budget, and the runtime its fixed part. The rest is working memory, whose shares
+ * below add up to one. What lives on the heap must fit there too, with an eighth left for the collector.
+ */
+export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES }: Memory): Limits {
+  const treeBytes = Math.floor(TREE_SHARE * budgetBytes);
+  const working = Math.max(budgetBytes - treeBytes - RUNTIME_BYTES, LEAST_WORKING_BYTES);
+  const heap = Math.max(heapBytes - YOUNG_HEAP_BYTES, heapBytes / 4);
+  const least = (...sizes: number[]): number => Math.floor(Math.min(...sizes));
+  // Whatever the budget, a few of the largest requests and their replies must get through.
+  const fewRequests = 4 * maxRequestBytes;
+  return {
+    budgetBytes,
+    treeBytes,
+    treeHeapBytes: least(0.2 * heap),
+    watchBytes: least(0.4 * working, 0.55 * heap),
+    outputBytes: Math.max(least(0.2 * working, 512 * MIB), fewRequests),
+    feedBytes: least(0.05 * working, 512 * MIB),
+    transactionBytes: Math.max(least(0.1 * working, 64 * MIB), fewRequests),
+    stepHeapBytes: least(0.15 * working, 0.125 * heap),
+    captureBytes: least(0.1 * working),
+  };
+}

@@ -1,0 +1,31 @@
+import { expect, test } from "vitest";
+import { deriveLimits, RUNTIME_BYTES } from "../../src/contracts/limits.ts";
+
+const MIB = 2 ** 20;
+const GIB = 2 ** 30;
+const BUDGETS = [320 * MIB, 512 * MIB, GIB, 4 * GIB, 16 * GIB, 1024 * GIB];
+const HEAPS = [112 * MIB, 304 * MIB, 2096 * MIB, 4144 * MIB, 64 * GIB];
+const MACHINES = BUDGETS.flatMap((budgetBytes) => HEAPS.map((heapBytes) => ({ budgetBytes, heapBytes })));
+
+test("all limits together fit the budget, and those on the heap fit the heap", () => {
+  for (const memory of MACHINES) {
+    const { budgetBytes, treeHeapBytes, ...parts } = deriveLimits(memory);
+    expect(Object.values(parts).reduce((sum, bytes) => sum + bytes, RUNTIME_BYTES)).toBeLessThanOrEqual(budgetBytes);
+    expect(treeHeapBytes + parts.watchBytes + parts.stepHeapBytes).toBeLessThan(0.9 * (memory.heapBytes - 48 * MIB));
+  }
+});
+
+test("a few of the largest requests fit, whatever the budget", () => {
+  for (const maxRequestBytes of [MIB, 100 * MIB]) {
+    const limits = deriveLimits({ budgetBytes: 64 * MIB, heapBytes: 64 * MIB, maxRequestBytes });
+    expect(Math.min(limits.transactionBytes, limits.outputBytes)).toBe(4 * maxRequestBytes);
+    expect(Math.min(...Object.values(limits))).toBeGreaterThan(MIB);
+  }
+});
+
+test("a large machine with Node's default heap keeps the first release's limits", () => {
+  const limits = deriveLimits({ budgetBytes: 15 * GIB, heapBytes: 4144 * MIB });
+  expect(limits).toMatchObject({ treeBytes: 9 * GIB, outputBytes: 512 * MIB, transactionBytes: 64 * MIB });
+  expect(limits.watchBytes).toBeGreaterThan(8_000_000 * 220 + 512 * MIB);
+  expect(limits.treeHeapBytes).toBeGreaterThan(512 * MIB);
+});
