@@ -158,7 +158,9 @@ export class Session {
         wake = resolve;
       });
       this.stateWaiters.add(wake);
-      await orAbort(changed, signal).finally(() => this.stateWaiters.delete(wake));
+      // An abort is thrown at the top of the loop, where the stack has the caller.
+      await orAbort(changed, signal).catch(requests.nothing);
+      this.stateWaiters.delete(wake);
     }
   }
 

@@ -124,6 +124,7 @@ test("a bad argument rejects its call, and says what is wrong", async () => {
 
 test("an error's stack names the caller", async () => {
   const zk = await client();
+  await new Lock(zk, "/held").acquire();
   const calls = [
     () => zk.getData("/none"),
     () => zk.create("no slash"),
@@ -131,6 +132,7 @@ test("an error's stack names the caller", async () => {
     () => zk.update("/none", () => ""),
     () => zabra.connect(ensemble.connectString, { session: { id: 1n, password: Buffer.alloc(16) } }),
     () => zk.sync("/", { signal: AbortSignal.abort() }),
+    () => new Lock(zk, "/held").acquire({ signal: AbortSignal.timeout(50) }),
   ];
   async function theCaller(call: () => Promise<unknown>): Promise<void> {
     await call();
