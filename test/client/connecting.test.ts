@@ -148,5 +148,7 @@ test("importing the client and the recipes loads none of the server, and no pack
       if (target.startsWith(".")) files.add(join(dirname(file), target));
     }
   }
-  expect(new Set([...files].map(dirname))).toEqual(new Set(["src/client", "src/recipes", "src/protocol"]));
+  expect(new Set([...files].map((file) => file.split("/", 2).join("/")))).toEqual(
+    new Set(["src/client", "src/recipes", "src/protocol"]),
+  );
 });
