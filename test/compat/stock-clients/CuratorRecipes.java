@@ -101,7 +101,11 @@ public class CuratorRecipes {
         }
     }
 
-    /** After a reconnect, a latch may itself delete the node that it won with, and so let the next one in. */
+    /**
+     * A latch whose create is lost with its connection makes two nodes: one at the reconnect, and one at the retry. When
+     * the second arrives, it deletes the node that it won with, and so lets the next latch in. That happens on Apache
+     * ZooKeeper too: to see it often, drop creates, retry after 1,200 ms, and lead for 150 ms.
+     */
     static boolean keepsItsNode(LeaderLatch latch) {
         return latch.getLastPathIsLeader().equals(latch.getOurPath());
     }

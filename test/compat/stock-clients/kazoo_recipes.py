@@ -86,7 +86,10 @@ producer, consumer = main.LockingQueue("/queue"), connect().LockingQueue("/queue
 
 
 def take_or_let_go(entry, take=consumer._take):
-    """If only the reply to its claim was lost, kazoo leaves the entry locked for as long as the session lives."""
+    """If only the reply to its claim was lost, kazoo leaves the entry locked for as long as the session lives.
+
+    controls.test.ts shows that on Apache ZooKeeper.
+    """
     try:
         return take(entry)
     except ConnectionLoss:
