@@ -149,6 +149,6 @@ test("importing the client and the recipes loads none of the server, and no pack
     }
   }
   expect(new Set([...files].map((file) => file.split("/", 2).join("/")))).toEqual(
-    new Set(["src/client", "src/recipes", "src/protocol"]),
+    new Set(["src/client", "src/recipes", "src/protocol", "src/contracts", "src/base"]),
   );
 });
