@@ -80,7 +80,9 @@ export class TlsContext {
   private renew(task: () => Promise<void>): void {
     this.renewal = this.renewal
       .then(task)
-      .catch((error) => this.log.error(`${error.message} What was loaded before stays in use.`));
+      .catch((error) =>
+        this.log.error(`${error.message} What was loaded before stays in use.`, { event: "tls_reload_failed" }),
+      );
   }
 
   private async load(): Promise<void> {

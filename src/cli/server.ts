@@ -104,7 +104,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     return exit(0);
   } catch (error) {
     const { message, stack = "", name } = error as Error;
-    fatal.error(message);
+    fatal.error(message, { event: "fatal" });
     // A bug is no use without its place; a full disk or a wrong setting needs none.
     if (/^(Assertion|Type|Range|Reference)Error/.test(name) || flags.logLevel === "debug") {
       for (const frame of stack.split("\n").filter((line) => /^\s+at /.test(line))) fatal.error(frame);

@@ -4,6 +4,7 @@
  * A host never calls back from within a call that the core made. An exception that escapes any of its calls into
  * the core stops that server: the host must call nothing in it again.
  */
+import type { LogEvent } from "../base/log-events.ts";
 import type { Member } from "./membership.ts";
 
 export interface Clock {
@@ -24,11 +25,12 @@ export interface Random {
   bytes(length: number): Buffer;
 }
 
+/** The message is for people, and the event says the same for programs. */
 export interface Log {
-  debug(message: string): void;
-  info(message: string): void;
-  warn(message: string): void;
-  error(message: string): void;
+  debug(message: string, event?: LogEvent): void;
+  info(message: string, event?: LogEvent): void;
+  warn(message: string, event?: LogEvent): void;
+  error(message: string, event?: LogEvent): void;
 }
 
 /** One end of a byte stream. */

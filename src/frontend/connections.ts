@@ -50,7 +50,10 @@ export class Connections {
 
   refuse(address: string, reason: string): false {
     this.refused++;
-    this.warn("connection refused", `Refused a connection from ${address}, because ${reason}`);
+    this.warn("connection refused", `Refused a connection from ${address}, because ${reason}`, {
+      event: "connection_refused",
+      address,
+    });
     return false;
   }
 
@@ -104,7 +107,10 @@ export class Connections {
   /** Hangs up at once on a client that is at fault. */
   drop(connection: Connection, reason: string): void {
     if (!connection.isOpen) return;
-    this.warn(`dropped ${reason.replace(/\d+/g, "")}`, `Hung up on ${connection.name}, because ${reason}`);
+    this.warn(`dropped ${reason.replace(/\d+/g, "")}`, `Hung up on ${connection.name}, because ${reason}`, {
+      event: "connection_dropped",
+      address: connection.link.address,
+    });
     if (connection.output.unsentBytes === 0 && connection.output.backlog < MAX_BACKLOG_BYTES) this.close(connection);
     else {
       connection.link.destroy();

@@ -1,5 +1,7 @@
+import type { LogEvent } from "../base/log-events.ts";
 import { printable } from "../base/printable.ts";
 import type { Log } from "../contracts/host.ts";
+import { hex } from "../protocol/zxid.ts";
 import type { LineCount } from "./log-output.ts";
 
 const LEVELS = ["debug", "info", "warn", "error"] as const;
@@ -22,22 +24,31 @@ export interface ServerLog extends Log {
 
 type Level = keyof Log | "audit";
 
-export function formatLine(format: LogOptions["format"], level: Level, message: string): string {
+export function formatLine(format: LogOptions["format"], level: Level, message: string, event?: LogEvent): string {
   const time = new Date().toISOString();
   return printable(
     format === "json"
-      ? JSON.stringify({ time, level, message })
+      ? JSON.stringify({ time, level, message, ...event }, (_, value) =>
+          typeof value === "bigint" ? hex(value) : value,
+        )
       : `${time} ${level.toUpperCase().padEnd(5)} ${message}`,
   );
 }
 
 export function createLog({ level: lowest, format, write, dropped = { lines: 0, audit: 0 } }: LogOptions): ServerLog {
-  const at = (level: Level) => (message: string) => {
+  const at = (level: Level) => (message: string, event?: LogEvent) => {
     if (level !== "audit" && LEVELS.indexOf(level) < LEVELS.indexOf(lowest)) return;
-    write(formatLine(format, level, message), level === "audit");
+    write(formatLine(format, level, message, event), level === "audit");
   };
   const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), audit: at("audit") };
   return { ...levels, format, dropped };
+}
+
+/** A program's own log gets the message alone, because `console` and others would print a second argument. */
+export function messagesOnly(log: Log & Partial<Pick<ServerLog, "audit">>): Log {
+  const at = (level: Level) => (message: string) => log[level]?.(message);
+  const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+  return { ...levels, ...(log.audit && { audit: at("audit") }) };
 }
 
 /** For warnings that strangers can cause at will: at most one in ten seconds, with a count of those left out. */

@@ -225,7 +225,12 @@ export class Replica implements AdminView {
     const sequencer = leadership && new Sequencer(parts, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
     state.enter({ mode: "serving", epoch, sequencer });
-    host.log.info(`Serving as ${this.role} in epoch ${epoch}, from zxid ${hex(database.zxid)}`);
+    host.log.info(`Serving as ${this.role} in epoch ${epoch}, from zxid ${hex(database.zxid)}`, {
+      event: "serving",
+      role: this.role,
+      epoch,
+      zxid: database.zxid,
+    });
   }
 
   private leaderLost(handedOver: boolean): void {
@@ -265,6 +270,6 @@ export class Replica implements AdminView {
     if (!isDue || !this.replication.mayServeReadOnly) return;
     this.database.showMembership(this.membership);
     state.enter({ mode: "readOnly" });
-    this.host.log.warn("Serving reads only, which may be stale, until there is a quorum again");
+    this.host.log.warn("Serving reads only, which may be stale, until there is a quorum again", { event: "read_only" });
   }
 }

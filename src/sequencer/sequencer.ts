@@ -114,7 +114,11 @@ export class Sequencer {
   tick(): void {
     if (!this.leadership.accepting) return;
     for (const session of this.tracker.overdue((origin) => this.leadership.heardFrom(origin))) {
-      this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`);
+      this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`, {
+        event: "session_expired",
+        session: session.key.id,
+        timeout: session.timeout,
+      });
       this.close(session, this.unasked(session.key));
     }
     this.sweep();

@@ -1,13 +1,18 @@
 import { loadConfig } from "../config/config.ts";
-import type { Log } from "../contracts/host.ts";
-import { createLog } from "../host/log.ts";
+import { createLog, messagesOnly } from "../host/log.ts";
 import type { SecurityOptions } from "../host/security/index.ts";
 import type { Interceptor } from "./interceptor.ts";
 import { NodeServer } from "./server.ts";
 
 export type { AuthProvider, ClientPeer } from "../auth/provider.ts";
 export { ConfigError } from "../config/entries.ts";
-export type { Log };
+
+export interface Log {
+  debug(message: string): void;
+  info(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
 
 export type Role = "looking" | "leader" | "follower" | "observer" | "standalone" | "read-only" | "stopped";
 
@@ -58,7 +63,9 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     .filter(([, value]) => value !== undefined)
     .map(([key, value]) => `${key}=${value}`);
   const config = loadConfig({ file: configFile, defines, definesOrigin: "startServer" });
-  const log = options.log ?? createLog({ level: "warn", format: "text", write: (line) => console.error(line) });
+  const log = options.log
+    ? messagesOnly(options.log)
+    : createLog({ level: "warn", format: "text", write: (line) => console.error(line) });
 
   const server = new NodeServer(config, log, options);
   await server.start();

@@ -177,7 +177,7 @@ export class NodeServer {
   private adopt(membership: Membership): void {
     if (membership.version <= this.membership.version) return;
     this.membership = membership;
-    this.log.info(`The members have changed: ${oneLine(membership)}`);
+    this.log.info(`The members have changed: ${oneLine(membership)}`, { event: "members_changed" });
     const { file } = this.config;
     const listed = membership.members.find(({ id }) => id === this.self.id);
     if (!listed) return;

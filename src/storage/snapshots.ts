@@ -104,7 +104,11 @@ export class Snapshots {
   }
 
   reportDamage(damage: DamageError): void {
-    this.host.log.error(`${damage.message}. A new snapshot will replace it.`);
+    this.host.log.error(`${damage.message}. A new snapshot will replace it.`, {
+      event: "damage_found",
+      file: damage.file,
+      remedy: "new_snapshot",
+    });
     this.knownSound.delete(damage.file);
     if (this.newest?.file.name === damage.file) this.newest = undefined;
     this.needed = true;
@@ -154,7 +158,11 @@ export class Snapshots {
       }
       const outcome = this.knownSound.has(file.name) || (yield* loadSnapshot(clock, dataFolder, file, () => DISCARD));
       if (outcome instanceof DamageError) {
-        log.warn(`${outcome.message}. It is set aside.`);
+        log.warn(`${outcome.message}. It is set aside.`, {
+          event: "damage_found",
+          file: outcome.file,
+          remedy: "set_aside",
+        });
         setAside(outcome);
       } else {
         this.knownSound.add(file.name);

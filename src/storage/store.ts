@@ -174,7 +174,11 @@ export class Store implements Journal {
     if (damage) {
       const remedy = "Restore a backup, or run `zabra recover` to go on with what is left.";
       if (!hasPeers()) throw new Error(`${damage.message}. ${remedy}`, { cause: damage });
-      this.host.log.error(`${damage.message}. This server has no vote until a leader has repaired it.`);
+      this.host.log.error(`${damage.message}. This server has no vote until a leader has repaired it.`, {
+        event: "damage_found",
+        file: damage.file,
+        remedy: "leader",
+      });
     }
     this.damage = found.damage;
     // The cause may be a typo in zoo.cfg, so the disk is marked as damaged only when a repair begins to change it.

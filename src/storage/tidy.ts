@@ -9,7 +9,11 @@ const COPY_BYTES = 1024 * 1024;
 export function* tidyAfterCrash(host: Host, found: Recovery): Job {
   const { dataFolder, logFolder, log } = host;
   for (const damage of found.badSnapshots) {
-    log.warn(`${damage.message}. An older snapshot and the log make up for it.`);
+    log.warn(`${damage.message}. An older snapshot and the log make up for it.`, {
+      event: "damage_found",
+      file: damage.file,
+      remedy: "older_snapshot",
+    });
     setAside(damage);
   }
   if (found.unfinishedSegment) yield removed(logFolder, found.unfinishedSegment.name);
@@ -18,7 +22,10 @@ export function* tidyAfterCrash(host: Host, found: Recovery): Job {
   const newest = found.segments[found.segments.length - 1];
   if (found.tornEnd > newest.end) {
     const copyName = `${newest.file.name}.torn-at-${newest.end}`;
-    log.warn(`Cut off a torn write, which no later record vouches for. A copy is in ${logFolder.path}/${copyName}.`);
+    log.warn(`Cut off a torn write, which no later record vouches for. A copy is in ${logFolder.path}/${copyName}.`, {
+      event: "torn_write_cut",
+      file: newest.file.name,
+    });
     yield* copy(logFolder, newest.file.name, newest.end, found.tornEnd, copyName);
   }
   // After a failed fsync the page cache can hold what the disk does not, and only writing it again changes that.

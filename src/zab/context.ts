@@ -1,3 +1,4 @@
+import type { EndCause } from "../base/log-events.ts";
 import type { ReplicationParts } from "../contracts/replication.ts";
 import type { History } from "./history.ts";
 
@@ -10,6 +11,7 @@ export interface Context extends ReplicationParts {
 
 /** Why a server stopped leading or following. */
 export interface Ending {
+  readonly cause: EndCause;
   readonly reason: string;
   /** After a handover, this server is to lead next. */
   readonly successor?: number;

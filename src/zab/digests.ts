@@ -43,6 +43,10 @@ export class DigestCheck {
     if (context.history.isQuorum((id) => id === context.settings.serverId || differsBy(0, id))) {
       suspect.link.send({ type: "diverged", zxid: since });
     } else if (context.history.isQuorum((id) => differsBy(difference, id))) throw divergenceError(context, since);
-    context.warn("digest", `The tree of server ${suspect.id} differs from this one's since zxid ${hex(since)}`);
+    context.warn("digest", `The tree of server ${suspect.id} differs from this one's since zxid ${hex(since)}`, {
+      event: "digest_mismatch",
+      server: suspect.id,
+      zxid: since,
+    });
   }
 }

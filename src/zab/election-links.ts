@@ -174,6 +174,7 @@ export class ElectionLinks {
     this.context.warn(
       "id clash",
       `Two processes use the id ${twin.id}. The one at ${address} stays out: correct its myid`,
+      { event: "id_clash", server: twin.id },
     );
     for (const other of this.subscribersWith(twin.id))
       if (other !== twin) other.link.send({ type: "idClash", address });
@@ -210,7 +211,10 @@ export class ElectionLinks {
         if (message.type === "status") this.hear(subscription, message);
         else if (message.type === "idClash") {
           const clash = `Another process, at ${printable(message.address)}, uses this server's id ${this.context.settings.serverId}`;
-          this.context.warn("id clash", `${clash}. It stays out: correct its myid`);
+          this.context.warn("id clash", `${clash}. It stays out: correct its myid`, {
+            event: "id_clash",
+            server: this.context.settings.serverId,
+          });
         }
       },
       closed: (reason) => this.lose(subscription, reason),

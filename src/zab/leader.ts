@@ -36,6 +36,7 @@ type Phase =
 /** The leader takes no more writes, and commits those that it has. */
 interface Handover {
   readonly name: "handover";
+  readonly cause: Ending["cause"];
   readonly reason: string;
   /** The first of these that has the whole log leads next. */
   readonly successors: readonly number[];
@@ -157,11 +158,11 @@ export class Leader implements Upstream, Leadership {
   }
 
   /** Commits what was proposed, and then lets the first of `successors` that has all of it lead. */
-  handOver(reason: string, successors: readonly number[]): void {
+  handOver(cause: Ending["cause"], reason: string, successors: readonly number[]): void {
     const { awake, settings } = this.context;
     const deadline = this.phase.name === "handover" ? this.phase.deadline : awake.now() + settings.leaderTimeout;
-    if (this.serving) this.phase = { name: "handover", reason, successors, deadline };
-    else this.end({ reason });
+    if (this.serving) this.phase = { name: "handover", cause, reason, successors, deadline };
+    else this.end({ cause, reason });
     this.endOfTurn.request();
   }
 
@@ -200,8 +201,8 @@ export class Leader implements Upstream, Leadership {
     if (this.serving && history.commit === history.last) this.progressAt = now;
     // Ticks come every half interval, so a heartbeat that waited for a whole interval would be sent a tick too late.
     if (now - this.heartbeatAt >= settings.heartbeatInterval * 0.75) this.beginRound();
-    const reason = this.reasonToStepDown(now);
-    if (reason) this.end({ reason, backOff: !this.serving });
+    const ending = this.reasonToStepDown(now);
+    if (ending) this.end({ ...ending, backOff: !this.serving });
     else this.finishTurn();
   }
 
@@ -213,17 +214,21 @@ export class Leader implements Upstream, Leadership {
     this.ended(ending, wasServing);
   }
 
-  private reasonToStepDown(now: number): string | undefined {
+  private reasonToStepDown(now: number): Ending | undefined {
     const { phase } = this;
     const { settings } = this.context;
-    if (diskIsStalled(this.context)) return "its own disk has stalled";
-    if (phase.name === "handover" && now > phase.deadline) return phase.reason;
+    if (diskIsStalled(this.context)) return { cause: "disk_stalled", reason: "its own disk has stalled" };
+    if (phase.name === "handover" && now > phase.deadline) return { cause: phase.cause, reason: phase.reason };
     if (this.epoch === 0) {
-      return now - this.startedAt > 2 * settings.leaderTimeout ? "too few servers joined it" : undefined;
+      return now - this.startedAt > 2 * settings.leaderTimeout
+        ? { cause: "no_quorum", reason: "too few servers joined it" }
+        : undefined;
     }
-    if (!this.hearsQuorum()) return "it no longer hears a quorum";
+    if (!this.hearsQuorum()) return { cause: "no_quorum", reason: "it no longer hears a quorum" };
     const limit = settings.tickTime * (this.serving ? settings.syncLimit : settings.initLimit);
-    return now - this.progressAt > limit ? `nothing has been committed for ${limit} ms` : undefined;
+    return now - this.progressAt > limit
+      ? { cause: "no_progress", reason: `nothing has been committed for ${limit} ms` }
+      : undefined;
   }
 
   private hear(learner: LearnerHandler, message: Message): void {
@@ -255,7 +260,7 @@ export class Leader implements Upstream, Leadership {
     learner.close();
     this.learners = this.learners.filter((other) => other !== learner);
     if (learner.phase === "upToDate") {
-      this.context.host.log.warn(`Lost server ${learner.id}: ${reason}`);
+      this.context.host.log.warn(`Lost server ${learner.id}: ${reason}`, { event: "learner_lost", server: learner.id });
       this.context.application.originLost(learner.origin);
     }
   }
@@ -292,7 +297,7 @@ export class Leader implements Upstream, Leadership {
       if (objection) learner.refuse(objection);
       else if (learner.phase === "connected" && knowsLaterEpoch && this.phase.name !== "handover") {
         // That learner can never follow this epoch, so the leader stands again for one that it can.
-        this.handOver(`server ${learner.id} has accepted a later epoch`, [context.settings.serverId]);
+        this.handOver("later_epoch", `server ${learner.id} has accepted a later epoch`, [context.settings.serverId]);
       } else if (learner.phase === "epochAccepted" && discovery.isEstablished) {
         if (this.serving || !discovery.isAhead(learner)) learner.startSync();
       }
@@ -300,7 +305,7 @@ export class Leader implements Upstream, Leadership {
       learner.admitIfVouchedFor(this.rounds.confirmed);
       if (!learner.countsInQuorums || !this.serving) continue;
       learner.sendUpToDate();
-      context.host.log.info(`Server ${learner.id} is up to date`);
+      context.host.log.info(`Server ${learner.id} is up to date`, { event: "learner_synced", server: learner.id });
     }
   }
 
@@ -339,13 +344,13 @@ export class Leader implements Upstream, Leadership {
 
   private handOverIfDue(): void {
     const { history, settings } = this.context;
-    if (!history.isVoter(settings.serverId)) this.handOver("it is no longer a voter", this.successors());
+    if (!history.isVoter(settings.serverId)) this.handOver("removed", "it is no longer a voter", this.successors());
     else if (counterOf(history.last) >= (settings.transactionsPerEpoch ?? TRANSACTIONS_PER_EPOCH)) {
-      this.handOver("the zxid counter is running out", [settings.serverId]);
+      this.handOver("rollover", "the zxid counter is running out", [settings.serverId]);
     }
   }
 
-  private finishHandover({ reason, successors }: Handover): void {
+  private finishHandover({ cause, reason, successors }: Handover): void {
     const { history } = this.context;
     if (history.commit < this.proposed) return;
     const successor = successors.find(this.selfOr((learner) => learner.acked === history.last));
@@ -354,7 +359,7 @@ export class Leader implements Upstream, Leadership {
       if (successor !== undefined) link.send({ type: "handover", successor, zxid: history.last });
       link.end();
     }
-    this.end({ reason, successor });
+    this.end({ cause, reason, successor });
   }
 
   private beginRound(): number {

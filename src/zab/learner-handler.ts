@@ -173,7 +173,10 @@ export class LearnerHandler implements Vote {
   refuse(reason: string): void {
     this.link.send({ type: "refuse", reason });
     this.link.end();
-    this.context.warn(`refused ${this.id}`, `Refused server ${this.id}: ${reason}`);
+    this.context.warn(`refused ${this.id}`, `Refused server ${this.id}: ${reason}`, {
+      event: "learner_refused",
+      server: this.id,
+    });
     this.dropped("it was refused");
   }
 

@@ -107,7 +107,10 @@ export class Learner implements PeerListener, Upstream {
     this.commit(batch.commit);
     if (history.last === batch.previous) history.append(batch);
     else if (!history.batchAfter(batch.previous)?.bytes.equals(batch.bytes)) {
-      this.context.host.log.info(`Dropping the uncommitted log after zxid ${hex(batch.previous)}`);
+      this.context.host.log.info(`Dropping the uncommitted log after zxid ${hex(batch.previous)}`, {
+        event: "log_truncated",
+        zxid: batch.previous,
+      });
       history.truncate(batch.previous);
       history.append(batch);
     }
@@ -149,11 +152,15 @@ export class Learner implements PeerListener, Upstream {
         break;
       case "handover": {
         const inStep = this.serving && history.commit === message.zxid;
-        this.end({ reason: `server ${this.leader.id} handed over`, successor: inStep ? message.successor : undefined });
+        this.end({
+          cause: "handover",
+          reason: `server ${this.leader.id} handed over`,
+          successor: inStep ? message.successor : undefined,
+        });
         break;
       }
       case "refuse":
-        this.end({ reason: `server ${this.leader.id} refuses it: ${message.reason}`, backOff: true });
+        this.end({ cause: "refused", reason: `server ${this.leader.id} refuses it: ${message.reason}`, backOff: true });
         break;
       case "diverged":
         throw divergenceError(this.context, message.zxid);
@@ -161,7 +168,7 @@ export class Learner implements PeerListener, Upstream {
   }
 
   closed(reason: string): void {
-    this.end({ reason: `the link to server ${this.leader.id} ended: ${reason}` });
+    this.end({ cause: "link_closed", reason: `the link to server ${this.leader.id} ended: ${reason}` });
   }
 
   onDurable(): void {
@@ -180,9 +187,14 @@ export class Learner implements PeerListener, Upstream {
     const isInDiscovery = this.phase.name === "discovery";
     const patience = settings.leaderTimeout * (isInDiscovery ? 2 : 1);
     if (isSilent(this.context, this.link.heardAt, patience)) {
-      this.end({ reason: `server ${this.leader.id} has been silent for ${patience} ms`, backOff: isInDiscovery });
-    } else if (diskIsStalled(this.context)) this.end({ reason: "its own disk has stalled" });
-    else if (now - this.progressAt > limit) this.end({ reason: `it has not caught up for ${limit} ms`, backOff: true });
+      this.end({
+        cause: "leader_silent",
+        reason: `server ${this.leader.id} has been silent for ${patience} ms`,
+        backOff: isInDiscovery,
+      });
+    } else if (diskIsStalled(this.context)) this.end({ cause: "disk_stalled", reason: "its own disk has stalled" });
+    else if (now - this.progressAt > limit)
+      this.end({ cause: "no_progress", reason: `it has not caught up for ${limit} ms`, backOff: true });
   }
 
   end(ending: Ending): void {
@@ -226,7 +238,11 @@ export class Learner implements PeerListener, Upstream {
       return;
     }
     if (!forced && zxid < history.commit) throw new PeerError("sent a snapshot from before our commit point");
-    host.log.info(`Taking a snapshot at zxid ${hex(zxid)} from server ${this.leader.id}`);
+    host.log.info(`Taking a snapshot at zxid ${hex(zxid)} from server ${this.leader.id}`, {
+      event: "snapshot_sync",
+      zxid,
+      leader: this.leader.id,
+    });
     const head = { zxid, clusterId, membership, epochs };
     this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink: history.load(head) } };
   }

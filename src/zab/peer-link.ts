@@ -160,7 +160,7 @@ export class PeerLink implements LinkHandler {
 
   private fail(fault: string): void {
     const reason = `the peer at ${this.link.address} ${fault}`;
-    this.context.warn("bad peer", `Hung up, because ${reason}`);
+    this.context.warn("bad peer", `Hung up, because ${reason}`, { event: "bad_peer", address: this.link.address });
     this.link.destroy();
     this.closed(reason);
   }

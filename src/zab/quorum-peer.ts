@@ -109,8 +109,8 @@ export class QuorumPeer implements Replication {
       this.acceptor.dismissAll();
       done();
     };
-    if (activity.name === "leading") activity.role.handOver("it is stopping", activity.role.successors());
-    else if (activity.name === "following") activity.role.end({ reason: "it is stopping" });
+    if (activity.name === "leading") activity.role.handOver("stopping", "it is stopping", activity.role.successors());
+    else if (activity.name === "following") activity.role.end({ cause: "stopping", reason: "it is stopping" });
     else this.finishStopping();
   }
 
@@ -126,7 +126,7 @@ export class QuorumPeer implements Replication {
     if (this.role?.serving) this.explainAt = awake.now() + 3 * settings.leaderTimeout;
     else if (awake.now() >= Math.max(this.explainAt, 3 * settings.leaderTimeout)) {
       this.explainAt = awake.now() + EXPLAIN_EVERY_MS;
-      host.log.warn(`Not serving, because ${this.whyNotServing()}`);
+      host.log.warn(`Not serving, because ${this.whyNotServing()}`, { event: "not_serving" });
     }
   }
 
@@ -145,7 +145,7 @@ export class QuorumPeer implements Replication {
     const { activity } = this;
     if (activity.name !== "leading" || !activity.role.accepting) return undefined;
     const successor = activity.role.successors().find((id) => to === undefined || id === to);
-    if (successor !== undefined) activity.role.handOver("an operator asked it to", [successor]);
+    if (successor !== undefined) activity.role.handOver("operator", "an operator asked it to", [successor]);
     return successor;
   }
 
@@ -212,7 +212,7 @@ export class QuorumPeer implements Replication {
     const peers = this.links.statuses().filter((peer) => !hasForked(own, peer));
     const rival = chooseLeader(own, peers);
     if (rival && (rival.state === "leading" || outranks(rival, own))) {
-      candidate.end({ reason: `server ${rival.id} is better placed` });
+      candidate.end({ cause: "better_candidate", reason: `server ${rival.id} is better placed` });
     }
   }
 
@@ -246,14 +246,15 @@ export class QuorumPeer implements Replication {
 
   private roleEnded(leaderId: number, ending: Ending, wasServing: boolean): void {
     const { application, host, settings } = this.context;
-    const { reason, successor, backOff } = ending;
+    const { cause, reason, successor, backOff } = ending;
     const led = leaderId === settings.serverId;
     this.activity = { name: "flushing" };
     this.links.forget(leaderId);
+    const event = { event: "role_ended", leader: leaderId, led, wasServing, cause } as const;
     if (wasServing) {
-      host.log.info(`No longer ${led ? "leading" : `following server ${leaderId}`}, because ${reason}`);
+      host.log.info(`No longer ${led ? "leading" : `following server ${leaderId}`}, because ${reason}`, event);
       application.leaderLost(successor !== undefined);
-    } else host.log.debug(`Gave up on server ${leaderId} as leader, because ${reason}`);
+    } else host.log.debug(`Gave up on server ${leaderId} as leader, because ${reason}`, event);
     this.lastRefusal = backOff && !led ? reason : "";
     this.election.roleEnded(leaderId, ending, wasServing);
     if (this.finishStopping) this.finishStopping();
@@ -281,7 +282,7 @@ export class QuorumPeer implements Replication {
   private stayOutIfIdIsTaken(): void {
     const reason = this.idClash();
     if (reason === undefined) return;
-    this.role?.end({ reason });
+    this.role?.end({ cause: "id_clash", reason });
     if (this.context.awake.now() >= this.explainAt) this.links.reportClash();
   }
 

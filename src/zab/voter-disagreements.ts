@@ -20,6 +20,7 @@ export class VoterDisagreements {
     host.log.warn(
       `The servers disagree on who votes: ${views.join("; ")}. Unless a rolling restart is changing the members, ` +
         "give them all the same server lines, or two groups may each accept writes",
+      { event: "voters_disagree" },
     );
   }
 }

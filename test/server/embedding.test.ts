@@ -63,6 +63,8 @@ describe("startServer", () => {
     await expect(zk.create("/lost")).rejects.toThrow(ConnectionLossError);
     expect((await server.stopped)?.message).toContain("EIO");
     expect(log.error.mock.calls.join()).toContain("EIO");
+    // A program's own log gets no second argument, which `console` would print.
+    expect(log.info.mock.calls).toContainEqual([expect.stringMatching(/^Serving as/)]);
   });
 });
 

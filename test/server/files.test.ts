@@ -110,6 +110,17 @@ test("a log line stays one line of plain text", () => {
   expect(JSON.parse(lines[1])).toMatchObject({ level: "warn", message });
 });
 
+test("a JSON line has the fields of its event, and a text line has only the sentence", () => {
+  const lines: string[] = [];
+  for (const format of ["text", "json"]) {
+    const log = createLog({ level: "info", format, write: (line) => lines.push(line) });
+    log.info("Gone", { event: "session_expired", session: -2n, timeout: 4000 });
+  }
+  expect(lines[0]).toMatch(/Z INFO {2}Gone$/);
+  const fields = { event: "session_expired", session: "0xfffffffffffffffe", timeout: 4000 };
+  expect(JSON.parse(lines[1])).toEqual({ time: expect.any(String), level: "info", message: "Gone", ...fields });
+});
+
 test("the version is the package's", () => {
   expect(VERSION).toBe(JSON.parse(fs.readFileSync("package.json", "utf8")).version);
 });

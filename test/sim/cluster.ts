@@ -1,5 +1,6 @@
 /** Servers, clients and the checks on them, in one world. Random runs and scripted scenarios both start here. */
 
+import type { EndCause, LogEvent, Remedy } from "../../src/base/log-events.ts";
 import { BatchKind } from "../../src/contracts/batch.ts";
 import { deriveLimits } from "../../src/contracts/limits.ts";
 import type { Member, Membership } from "../../src/contracts/membership.ts";
@@ -29,19 +30,19 @@ export const SETTINGS: Omit<ReplicaSettings, "serverId" | "membership"> = {
   limits: deriveLimits({ budgetBytes: 2 ** 34, heapBytes: 2 ** 32 }),
 };
 
-/** Paths that show only in what a server logs. */
-const LOGGED_PATHS: readonly [RegExp, string][] = [
-  [/^Cut off a torn write/, "torn tail cut"],
-  [/no vote until a leader has repaired it/, "damage found at start"],
-  [/A new snapshot will replace it/, "damage found while running"],
-  [/An older snapshot and the log/, "older snapshot used"],
-  [/leading, because the zxid counter/, "rollover"],
-  [/leading, because it is no longer a voter/, "leader removed"],
-  [/following .* handed over/, "handover"],
-  [/^Serving reads only/, "read-only mode"],
-  [/because its own disk has stalled/, "stalled disk given up"],
-  [/has accepted a later epoch/, "later epoch met"],
-];
+/** Paths that show only in what a server logs. Each is listed under an event's name, cause or remedy. */
+const LOGGED_PATHS: Partial<Record<LogEvent["event"] | EndCause | Remedy, string>> = {
+  torn_write_cut: "torn tail cut",
+  read_only: "read-only mode",
+  leader: "damage found at start",
+  new_snapshot: "damage found while running",
+  older_snapshot: "older snapshot used",
+  rollover: "rollover",
+  removed: "leader removed",
+  handover: "handover",
+  disk_stalled: "stalled disk given up",
+  later_epoch: "later epoch met",
+};
 
 export function memberOf(id: number, role: Member["role"] = "participant", port = 2888): Member {
   const host = `10.0.0.${id}`;
@@ -116,14 +117,14 @@ export class Cluster {
     }
   }
 
-  onLog(server: Server, message: string): void {
-    const expired = /^Session (0x\w+) has expired/.exec(message);
-    if (expired && server.replica) this.ledger.condemned(BigInt.asIntN(64, BigInt(expired[1])), server.replica);
-    for (const [pattern, path] of LOGGED_PATHS) if (pattern.test(message)) this.world.count(path, server.id);
-    if (/is damaged at/.test(message) && !server.wasEverHarmed) {
+  onLog(server: Server, message: string, event: LogEvent): void {
+    if (event.event === "bad_peer") throw new Violation(`a peer broke the protocol: ${message}`);
+    if (event.event === "damage_found" && !server.wasEverHarmed) {
       throw new Violation(`${server.name} reports damage that nobody did: ${message}`);
     }
-    if (/^Hung up, because the peer/.test(message)) throw new Violation(`a peer broke the protocol: ${message}`);
+    if (event.event === "session_expired" && server.replica) this.ledger.condemned(event.session, server.replica);
+    const path = LOGGED_PATHS["cause" in event ? event.cause : "remedy" in event ? event.remedy : event.event];
+    if (path) this.world.count(path, server.id);
   }
 
   /** Taps a new process from outside, so that the product needs no hooks for tests. */

@@ -1,5 +1,6 @@
 /** A machine, and the process on it: the production `Replica` on a host made of the simulator's parts. */
 import { Authority } from "../../src/auth/authority.ts";
+import type { LogEvent } from "../../src/base/log-events.ts";
 import type { Host, PeerPort } from "../../src/contracts/host.ts";
 import { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
@@ -208,10 +209,10 @@ export class Process implements Party {
     const { world, network } = cluster;
     const startedAt = world.now - world.dice.below(1000);
     const endTurn = (): void => this.enter(this.endTurn);
-    const log = (level: string) => (message: string) => {
+    const log = (level: string) => (message: string, event?: LogEvent) => {
       world.note(server.name, `${level}: ${message}`);
       server.logged.push(message);
-      cluster.onLog(server, message);
+      if (event) cluster.onLog(server, message, event);
     };
     const dataFolder = disk.medium.folder(disk.dataPath);
     return {
