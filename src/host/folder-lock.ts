@@ -8,10 +8,14 @@ import fs from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const PREFIX = "zabra.lock.";
+const PATIENCE_MS = 2000;
+const POLL_MS = 5;
 
 type Release = () => void;
+type Standing = "gone" | "contending" | "holding";
 
 class FolderInUseError extends Error {
   override name = "FolderInUseError";
@@ -28,7 +32,8 @@ export async function lockFolders(folders: readonly string[], warn?: (message: s
     for (const release of releases.splice(0)) release();
   };
   try {
-    for (const folder of new Set(folders.map((path) => fs.realpathSync(path)))) {
+    // All take the folders in the same order, so two cannot get one each and then both give up.
+    for (const folder of new Set(folders.map((path) => fs.realpathSync(path)).sort())) {
       releases.push(await (process.platform === "win32" ? lockByName(folder) : lockBySocketFile(folder, warn)));
     }
   } catch (error) {
@@ -44,7 +49,7 @@ export async function holderOf(folder: string): Promise<string | undefined> {
   const alias = shortAlias(folder);
   try {
     for (const name of fs.readdirSync(folder).filter((file) => file.startsWith(PREFIX))) {
-      if (await answers(join(alias.path, name))) return name.split(".")[2];
+      if ((await ask(join(alias.path, name))) !== "gone") return name.split(".")[2];
     }
     return undefined;
   } finally {
@@ -52,13 +57,17 @@ export async function holderOf(folder: string): Promise<string | undefined> {
   }
 }
 
-/** Each contender shows itself first and looks for others second, so two can never both miss each other. */
+/**
+ * Each contender shows itself first and looks for others second, so two can never both miss each other. Of two that are
+ * still looking, the one whose name sorts later gives up, and the other waits until it has. So exactly one wins.
+ */
 async function lockBySocketFile(folder: string, warn?: (message: string) => void): Promise<Release> {
   const own = `${PREFIX}${process.pid}.${randomBytes(4).toString("hex")}`;
   const alias = shortAlias(folder);
+  let isContending = true;
   let stopListening: Release;
   try {
-    stopListening = await listen(join(alias.path, own));
+    stopListening = await listen(join(alias.path, own), () => isContending);
   } catch (cause) {
     alias.release();
     const { code = "" } = cause as NodeJS.ErrnoException;
@@ -74,16 +83,20 @@ async function lockBySocketFile(folder: string, warn?: (message: string) => void
   };
   try {
     for (const name of fs.readdirSync(folder).filter((file) => file.startsWith(PREFIX) && file !== own)) {
-      if (await answers(join(alias.path, name))) throw new FolderInUseError(folder, `process ${name.split(".")[2]}`);
+      let rival = await ask(join(alias.path, name));
+      while (rival === "contending" && own < name) rival = await sleep(POLL_MS).then(() => ask(join(alias.path, name)));
+      if (rival !== "gone") throw new FolderInUseError(folder, `process ${name.split(".")[2]}`);
       fs.rmSync(join(folder, name), { force: true });
     }
-    // A contender may have taken this socket for a stale one, between its creation and its first answer.
-    if (!fs.existsSync(join(folder, own))) throw new FolderInUseError(folder);
   } catch (error) {
     release();
     throw error;
   }
-  return release;
+  isContending = false;
+  if (fs.existsSync(join(folder, own))) return release;
+  // A contender took this socket for a stale one, between its creation and its first answer.
+  release();
+  return lockBySocketFile(folder, warn);
 }
 
 /** A named pipe on Windows, an abstract socket on Linux. */
@@ -106,8 +119,11 @@ function shortAlias(folder: string): { path: string; release: Release } {
   return { path: link, release: () => fs.rmSync(link, { force: true }) };
 }
 
-async function listen(path: string): Promise<Release> {
-  const server = createServer((socket) => socket.destroy()).unref();
+async function listen(path: string, isContending = () => false): Promise<Release> {
+  const server = createServer((socket) => {
+    if (isContending()) socket.on("error", () => {}).end("?", () => socket.destroy());
+    else socket.destroy();
+  }).unref();
   // The folder's next user may be another account, and needs this right to find the socket dead.
   await once(server.listen({ path, exclusive: true, writableAll: path.startsWith("/") }), "listening");
   server.on("error", () => {});
@@ -115,14 +131,20 @@ async function listen(path: string): Promise<Release> {
   return () => void server.close();
 }
 
-function answers(path: string): Promise<boolean> {
+/** A socket that hangs up without a word belongs to a holder, and so does one that is too slow to say otherwise. */
+function ask(path: string, mayRetry = true): Promise<Standing> {
   return new Promise((resolve) => {
-    const socket = connect(path, () => {
+    const socket = connect(path).setTimeout(PATIENCE_MS);
+    const finish = (standing: Standing | Promise<Standing>) => {
       socket.destroy();
-      resolve(true);
-    });
+      resolve(standing);
+    };
+    socket.on("data", () => finish("contending"));
+    for (const event of ["end", "timeout"]) socket.on(event, () => finish("holding"));
     socket.on("error", ({ code = "" }: NodeJS.ErrnoException) => {
-      resolve(!["ECONNREFUSED", "ENOENT", "ENOTSOCK"].includes(code));
+      // A process that stops listening resets those whom it has not answered yet.
+      if (code === "ECONNRESET" && mayRetry) finish(ask(path, false));
+      else finish(["ECONNREFUSED", "ENOENT", "ENOTSOCK"].includes(code) ? "gone" : "holding");
     });
   });
 }

@@ -69,12 +69,15 @@ describe("the folder lock", () => {
     expect(fs.readdirSync(folder)).toEqual(["myid"]);
   });
 
-  test("never admits two of many who start at once", async () => {
-    const folder = tempFolder();
-    const results = await Promise.allSettled(Array.from({ length: 8 }, () => lockFolders([folder])));
-    const winners = results.filter(({ status }) => status === "fulfilled");
-    expect(winners.length).toBeLessThan(2);
-    for (const { value: unlock } of winners) unlock();
+  test.each([2, 3, 8])("admits exactly one of %i who start at once", async (count) => {
+    const folders = [tempFolder(), tempFolder()];
+    for (let round = 0; round < 10; round++) {
+      const contenders = Array.from({ length: count }, (_, at) => lockFolders(at % 2 ? folders : folders.toReversed()));
+      const winners = (await Promise.allSettled(contenders)).filter(({ status }) => status === "fulfilled");
+      for (const { value: unlock } of winners) unlock();
+      expect(winners).toHaveLength(1);
+    }
+    expect(folders.flatMap((folder) => fs.readdirSync(folder))).toEqual([]);
   });
 });
 
