@@ -25,7 +25,8 @@ export async function tour(): Promise<void> {
     "java.security.auth.login.config": "jaas.conf",
     "authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
   };
-  const server: Server = await startServer({ dataDir: mkdtempSync("data-"), clientPort: 0, settings });
+  const log = { debug() {}, info() {}, warn() {}, error: console.error };
+  const server: Server = await startServer({ dataDir: mkdtempSync("data-"), clientPort: 0, settings, log });
   const pem = readFileSync("keys.pem");
   const sasl = { mechanism: "DIGEST-MD5", user: "ann", password: "secret" } as const;
   await clientTour(server.connectString, { tls: { ca: pem, cert: pem, key: pem }, sasl });
