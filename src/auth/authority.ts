@@ -1,3 +1,4 @@
+import { keyOf } from "../base/text-key.ts";
 import { Permission } from "../protocol/codes.ts";
 import type { Acl, Identity } from "../protocol/records.ts";
 import { digestProvider } from "./digest.ts";
@@ -33,7 +34,7 @@ const isAnyone = ({ scheme, id }: Identity): boolean => scheme === "world" && id
 
 function withoutDuplicates(acl: readonly Acl[]): Iterable<Acl> {
   if (acl.length === 1) return acl;
-  return new Map(acl.map((entry) => [JSON.stringify([entry.perms, entry.scheme, entry.id]), entry])).values();
+  return new Map(acl.map((entry) => [keyOf(JSON.stringify([entry.perms, entry.scheme, entry.id])), entry])).values();
 }
 
 /** Decides who a connection is, and what an ACL lets it do. It does no I/O and keeps no timers. */

@@ -13,6 +13,10 @@ export interface SnapshotHead {
 }
 
 export interface SnapshotSource {
+  /** It has given up, and the chunks so far are no snapshot. */
+  readonly isAbandoned?: boolean;
+  /** Changes are piling up in it, so its next chunk should not wait for another turn. */
+  readonly isBehind?: boolean;
   /** The next chunk, which is valid until the next call, or undefined at the end. */
   next(): Buffer | undefined;
   close(): void;

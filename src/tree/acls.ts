@@ -1,3 +1,4 @@
+import { keyOf } from "../base/text-key.ts";
 import { Reader, viewOf, Writer } from "../protocol/jute.ts";
 import { type Acl, type Identity, OPEN_ACL, readAcl, writeAcl } from "../protocol/records.ts";
 import { hashBytes } from "./hash.ts";
@@ -33,9 +34,11 @@ export interface SharedAcl extends EncodedAcl {
   users: number;
 }
 
-/** Roughly what an ACL costs on the heap, beyond a few copies of its bytes. */
+/** Roughly what an ACL and each of its entries cost on the heap, beyond a few copies of its bytes. */
 const OVERHEAD_BYTES = 256;
-const heapCost = (wire: string): number => OVERHEAD_BYTES + wire.length * 4;
+const ENTRY_BYTES = 80;
+const heapCost = ({ entries, wire }: EncodedAcl): number =>
+  OVERHEAD_BYTES + entries.length * ENTRY_BYTES + wire.length * 3;
 
 /** Equal ACLs are stored once, for as long as a node has them. */
 export class AclTable {
@@ -52,28 +55,33 @@ export class AclTable {
     return this.byId[id] as SharedAcl;
   }
 
+  has(wire: string): boolean {
+    return this.byWire.has(keyOf(wire));
+  }
+
   all(): SharedAcl[] {
     return [...this.byWire.values()];
   }
 
   /** The shared entry for an ACL. The caller counts itself among its users. */
   intern(wire: string): SharedAcl {
-    const known = this.byWire.get(wire);
+    const key = keyOf(wire);
+    const known = this.byWire.get(key);
     if (known) return known;
     const hash = hashBytes(0, viewOf(Buffer.from(wire, "latin1")), 0, wire.length);
     const id = this.unusedIds.pop() ?? this.byId.length;
     const acl = { entries: decodeAcl(wire).entries, wire, id, hash, users: 0 };
     this.byId[id] = acl;
-    this.byWire.set(wire, acl);
-    this.heapBytes += heapCost(wire);
+    this.byWire.set(key, acl);
+    this.heapBytes += heapCost(acl);
     return acl;
   }
 
   release(acl: SharedAcl): void {
     if (--acl.users > 0) return;
     this.byId[acl.id] = undefined;
-    this.byWire.delete(acl.wire);
+    this.byWire.delete(keyOf(acl.wire));
     this.unusedIds.push(acl.id);
-    this.heapBytes -= heapCost(acl.wire);
+    this.heapBytes -= heapCost(acl);
   }
 }

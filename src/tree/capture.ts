@@ -1,40 +1,66 @@
 /** A tree to and from the chunks of a snapshot. docs/formats.md has the layout. */
+import { Queue } from "../base/queue.ts";
+import type { SnapshotSource } from "../contracts/state-machine.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import type { SharedAcl } from "./acls.ts";
-import { Field, Kind, NO_NODE, RECORD_WORDS, ROOT } from "./nodes.ts";
-import { CONFIG_NODE, type Session, Tree } from "./tree.ts";
+import { Field, Kind, NO_NODE, type Nodes, RECORD_WORDS, ROOT } from "./nodes.ts";
+import { type ChangeGuard, CONFIG_NODE, type Session, Tree } from "./tree.ts";
 
 const Tag = { summary: 1, acl: 2, session: 3, node: 4 } as const;
 /** A millisecond or two of work. */
 const CHUNK_BYTES = 256 * 1024;
 const SLOTS_PER_CHUNK = 64 * 1024;
 const MAX_SLOTS = 2 ** 28;
+const STORED_WORDS = RECORD_WORDS - Field.parent;
+/** A value larger than this is not copied ahead of its turn just because its node's record changes. */
+const SMALL_VALUE_BYTES = 512;
+/** What a record that is kept aside takes on the heap. */
+const KEPT_RECORD_BYTES = 320;
 
 /**
  * The tree exactly as it is now, given out in chunks while it goes on changing. A node that is about to change is
  * written out first, ahead of its turn.
  */
-export class TreeCapture {
+export class TreeCapture implements SnapshotSource, ChangeGuard {
+  isAbandoned = false;
+  /** It is let go at the end, since the tree may have been replaced by then. */
+  private tree: Tree | undefined;
   private readonly acls: SharedAcl[];
   private readonly sessions: Session[];
   private readonly saved: Uint8Array;
   private readonly chunk = new Writer(4096);
   /** Nodes saved ahead of their turn. They wait here, because ACLs and sessions come before all nodes. */
-  private readonly early: Writer[] = [];
+  private early = new Queue<Writer>();
+  private earlyBytes = 0;
+  /** The old records of nodes whose large values are still in the tree. */
+  private readonly keptRecords = new Map<number, number[]>();
   private cursor = ROOT;
   private chunkWasTaken = false;
 
-  constructor(private readonly tree: Tree) {
+  /** It is abandoned if it would have to hold more than `maxBytes` of what has changed. */
+  constructor(
+    tree: Tree,
+    private readonly maxBytes = Infinity,
+  ) {
+    this.tree = tree;
     this.acls = tree.acls.all();
     this.sessions = [...tree.sessions.values()];
     this.saved = new Uint8Array(tree.nodes.slots);
     this.chunk.byte(Tag.summary).int(tree.nodes.slots).int(tree.nodes.count).int(tree.digest);
-    tree.beforeChange = (node) => this.saveEarly(node);
+    tree.capture = this;
   }
 
-  /** The next chunk, which is valid until the next call, or undefined at the end. */
+  get isBehind(): boolean {
+    return this.early.length > 1;
+  }
+
+  get heldBytes(): number {
+    return this.earlyBytes + this.keptRecords.size * KEPT_RECORD_BYTES;
+  }
+
   next(): Buffer | undefined {
-    const { chunk, acls, sessions, saved } = this;
+    const { tree, chunk, acls, sessions, saved } = this;
+    if (!tree) return undefined;
     if (this.chunkWasTaken) chunk.length = 0;
     this.chunkWasTaken = true;
     for (let acl = acls.pop(); acl; acl = acls.pop()) {
@@ -44,41 +70,77 @@ export class TreeCapture {
       chunk.byte(Tag.session).long(session.id).int(session.timeout).byteString(session.password);
       if (chunk.length >= CHUNK_BYTES) return chunk.written();
     }
-    if (chunk.length === 0 && (this.early.length > 1 || this.cursor === saved.length))
-      return this.early.shift()?.written();
+    if (chunk.length === 0 && (this.isBehind || this.cursor === saved.length)) {
+      const early = this.early.shift()?.written();
+      this.earlyBytes -= early?.length ?? 0;
+      return early;
+    }
     const end = Math.min(saved.length, this.cursor + SLOTS_PER_CHUNK);
     for (; this.cursor < end && chunk.length < CHUNK_BYTES; this.cursor++) {
-      if (this.claim(this.cursor)) this.save(this.cursor, chunk);
+      if (this.isDue(tree.nodes, this.cursor)) this.save(tree.nodes, this.cursor, chunk);
     }
     return chunk.written();
   }
 
   close(): void {
-    this.tree.beforeChange = undefined;
+    if (this.tree) this.tree.capture = undefined;
+    this.tree = undefined;
+    this.early = new Queue();
+    this.earlyBytes = this.acls.length = this.sessions.length = 0;
+    this.keptRecords.clear();
   }
 
-  /** Whether the slot holds a node of the snapshot that has yet to be saved. From now on it does not. */
-  private claim(node: number): boolean {
+  abandon(): void {
+    this.isAbandoned = true;
+    this.close();
+  }
+
+  beforeChange(node: number): void {
+    const { nodes } = this.tree as Tree;
+    if (!this.isDue(nodes, node) || this.keptRecords.has(node)) return;
+    if (nodes.dataSize(node) <= SMALL_VALUE_BYTES) this.saveEarly(nodes, node);
+    else
+      this.keptRecords.set(
+        node,
+        Array.from({ length: STORED_WORDS }, (_, word) => nodes.get(node, Field.parent + word)),
+      );
+    if (this.heldBytes > this.maxBytes) this.abandon();
+  }
+
+  beforeValueIsLost(node: number): void {
+    if (this.keptRecords.has(node)) this.saveEarly((this.tree as Tree).nodes, node);
+    if (this.heldBytes > this.maxBytes) this.abandon();
+  }
+
+  /** Whether the slot holds a node of the snapshot that has yet to be saved. One that is free now never will. */
+  private isDue(nodes: Nodes, node: number): boolean {
     if (node >= this.saved.length || this.saved[node] === 1) return false;
+    if (nodes.get(node, Field.kind) === Kind.free) this.saved[node] = 1;
+    return this.saved[node] === 0;
+  }
+
+  private saveEarly(nodes: Nodes, node: number): void {
+    let out = this.early.at(this.early.length - 1);
+    if (!out || out.length >= CHUNK_BYTES) {
+      out = new Writer(4096);
+      this.early.push(out);
+    }
+    const start = out.length;
+    this.save(nodes, node, out);
+    this.earlyBytes += out.length - start;
+  }
+
+  private save(nodes: Nodes, node: number, out: Writer): void {
+    const kept = this.keptRecords.size > 0 ? this.keptRecords.get(node) : undefined;
+    if (kept) this.keptRecords.delete(node);
     this.saved[node] = 1;
-    return this.tree.nodes.get(node, Field.kind) !== Kind.free;
-  }
-
-  private saveEarly(node: number): void {
-    if (!this.claim(node)) return;
-    const last = this.early.at(-1);
-    if (!last || last.length >= CHUNK_BYTES) this.early.push(new Writer(4096));
-    this.save(node, this.early[this.early.length - 1]);
-  }
-
-  private save(node: number, out: Writer): void {
-    const { nodes } = this.tree;
-    let at = out
+    const at = out
       .byte(Tag.node)
       .int(node)
-      .reserve((RECORD_WORDS - Field.parent) * 4);
-    for (let field = Field.parent; field < RECORD_WORDS; field++, at += 4)
-      out.view.setInt32(at, nodes.get(node, field));
+      .reserve(STORED_WORDS * 4);
+    for (let word = 0; word < STORED_WORDS; word++) {
+      out.view.setInt32(at + word * 4, kept ? kept[word] : nodes.get(node, Field.parent + word));
+    }
     const cell = nodes.get(node, Field.cell);
     const length = nodes.get(node, Field.nameLength) + nodes.dataSize(node);
     out.copy(nodes.slabs.page(cell).view, nodes.slabs.offset(cell), length);
@@ -115,11 +177,11 @@ export class TreeLoader {
     check(tree.nodes.count === expected?.count, "nodes are missing");
     check(tree.digest === expected.digest, "the tree does not match its digest");
     for (const node of this.unplaced) this.checkPlace(node);
-    for (let node = tree.nodes.slots - 1; node > NO_NODE; node--) {
-      if (tree.nodes.get(node, Field.kind) !== Kind.free) continue;
+    tree.nodes.records.recount((node) => {
+      if (tree.nodes.get(node, Field.kind) !== Kind.free) return false;
       check(node > CONFIG_NODE && tree.nodes.get(node, Field.firstChild) === NO_NODE, "a parent is missing");
-      tree.nodes.releaseSlot(node);
-    }
+      return true;
+    });
     for (const { ephemerals } of tree.sessions.values()) for (const node of ephemerals) tree.weighEphemeral(node, 1);
     return tree;
   }
@@ -127,7 +189,7 @@ export class TreeLoader {
   private addSummary(reader: Reader): void {
     const slots = reader.int();
     check(slots > CONFIG_NODE && slots <= MAX_SLOTS, "the number of slots is impossible");
-    this.tree.nodes.extend(CONFIG_NODE + 1);
+    this.tree.nodes.records.reach(CONFIG_NODE);
     this.expected = { slots, count: reader.int(), digest: reader.int() };
   }
 
@@ -141,7 +203,7 @@ export class TreeLoader {
     const { nodes, sessions } = this.tree;
     const node = reader.int();
     check(this.reach(node) && nodes.get(node, Field.kind) === Kind.free, "a slot is impossible");
-    let at = reader.skip((RECORD_WORDS - Field.parent) * 4);
+    let at = reader.skip(STORED_WORDS * 4);
     for (let field = Field.parent; field < RECORD_WORDS; field++, at += 4)
       nodes.set(node, field, reader.view.getInt32(at));
     const parent = nodes.get(node, Field.parent);
@@ -159,10 +221,10 @@ export class TreeLoader {
     else this.checkPlace(node);
   }
 
-  /** Slots are made as they are cited, so those past the last node of a tree that was once larger cost nothing. */
+  /** Slots are made as they are cited, so the empty pages of a tree that was once larger cost nothing. */
   private reach(slot: number): boolean {
     if (slot < ROOT || slot >= (this.expected?.slots ?? 0)) return false;
-    if (slot >= this.tree.nodes.slots) this.tree.nodes.extend(slot + 1);
+    this.tree.nodes.records.reach(slot);
     return true;
   }
 

@@ -3,6 +3,7 @@ import { STAT_BYTES } from "../protocol/records.ts";
 import { hashBytes, mix } from "./hash.ts";
 import { NameIndex } from "./name-index.ts";
 import { Slabs } from "./slabs.ts";
+import { PAGE_BITS, PAGE_MASK, Slots } from "./slots.ts";
 
 /** A node is a slot number. It is reused after a delete, and differs from server to server. */
 export const NO_NODE = 0;
@@ -44,31 +45,31 @@ export const Field = {
 } as const;
 export const RECORD_WORDS = 28;
 
-const PAGE_BITS = 10;
-const PAGE_MASK = 2 ** PAGE_BITS - 1;
-const INDEX_BYTES_PER_NODE = 16;
 const SLASH = 0x2f;
 
 /** How znodes lie in memory: fixed records in typed arrays, names and data in slabs. It knows none of the rules. */
 export class Nodes {
   count = 0;
-  /** One past the highest slot ever used. */
-  slots = ROOT;
-  readonly slabs = new Slabs();
+  readonly records = new Slots(RECORD_WORDS, Field.nextSibling);
+  readonly slabs = new Slabs((node, cell) => this.set(node, Field.cell, cell));
   /** Set while somebody keeps a place in a list of siblings. */
   beforeDetach: ((node: number) => void) | undefined = undefined;
-  private readonly pages: Int32Array[] = [];
+  private readonly pages = this.records.pages;
   private readonly index = new NameIndex();
-  /** Free slots form a list through `nextSibling`. */
-  private firstFree = NO_NODE;
   private pathBytes = Buffer.allocUnsafe(256);
   private pathView = viewOf(this.pathBytes);
 
   /** The seed keeps clients from choosing names that collide. */
   constructor(private readonly seed: number) {}
 
+  /** One past the highest slot ever used. */
+  get slots(): number {
+    return this.records.end;
+  }
+
+  /** All that it holds off the heap, with the free records that lie between those in use. */
   get usedBytes(): number {
-    return this.count * (RECORD_WORDS * 4 + INDEX_BYTES_PER_NODE) + this.slabs.usedBytes;
+    return Math.max(this.count, this.records.reserved) * RECORD_WORDS * 4 + this.index.bytes + this.slabs.usedBytes;
   }
 
   get(node: number, field: number): number {
@@ -206,35 +207,11 @@ export class Nodes {
     return NO_NODE;
   }
 
-  /** A zeroed record. */
-  takeSlot(): number {
-    const node = this.firstFree;
-    if (node === NO_NODE) {
-      this.extend(this.slots + 1);
-      return this.slots - 1;
-    }
-    this.firstFree = this.get(node, Field.nextSibling);
-    const base = (node & PAGE_MASK) * RECORD_WORDS;
-    this.pages[node >> PAGE_BITS].fill(0, base, base + RECORD_WORDS);
-    return node;
-  }
-
-  extend(slots: number): void {
-    while (this.pages.length << PAGE_BITS < slots) this.pages.push(new Int32Array(RECORD_WORDS << PAGE_BITS));
-    this.slots = slots;
-  }
-
-  releaseSlot(node: number): void {
-    this.set(node, Field.kind, Kind.free);
-    this.set(node, Field.nextSibling, this.firstFree);
-    this.firstFree = node;
-  }
-
   /** Makes a node findable. Its record already holds its parent and the lengths of its name and data. */
   attach(node: number, source: DataView, nameStart: number, dataStart: number): void {
     const parent = this.get(node, Field.parent);
     const nameLength = this.get(node, Field.nameLength);
-    const cell = this.slabs.allocate(nameLength + this.dataSize(node));
+    const cell = this.slabs.allocate(nameLength + this.dataSize(node), node);
     this.set(node, Field.cell, cell);
     copyBytes(source, nameStart, this.slabs.page(cell).view, this.slabs.offset(cell), nameLength);
     this.fill(node, source, dataStart);
@@ -259,7 +236,7 @@ export class Nodes {
     else this.set(previous, Field.nextSibling, next);
     if (next !== NO_NODE) this.set(next, Field.previousSibling, previous);
     this.slabs.free(cell);
-    this.releaseSlot(node);
+    this.records.free(node);
     this.count--;
   }
 
@@ -269,7 +246,7 @@ export class Nodes {
     const old = this.get(node, Field.cell);
     this.set(node, Field.dataLength, length);
     if (!slabs.suits(old, nameLength + this.dataSize(node))) {
-      const cell = slabs.allocate(nameLength + this.dataSize(node));
+      const cell = slabs.allocate(nameLength + this.dataSize(node), node);
       copyBytes(slabs.page(old).view, slabs.offset(old), slabs.page(cell).view, slabs.offset(cell), nameLength);
       slabs.free(old);
       this.set(node, Field.cell, cell);

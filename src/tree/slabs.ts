@@ -10,7 +10,11 @@ const SMALLEST_CELL = PAGE_BYTES >> CELL_BITS;
 /** Anything larger gets a page of its own. */
 const LARGEST_CELL = PAGE_BYTES;
 const MIN_CELLS_PER_PAGE = 8;
-const NO_CELL = -1;
+const OWNER_BYTES = 4;
+/** A smaller cell is copied word by word, because a native copy allocates. */
+const NATIVE_COPY_BYTES = 4096;
+/** What the objects of a page take on the heap. */
+const PAGE_HEAP_BYTES = 400;
 
 /** Rounds up to one of eight sizes per power of two, which wastes an eighth at most. */
 function cellSizeFor(length: number): number {
@@ -20,35 +24,71 @@ function cellSizeFor(length: number): number {
   return (length + step - 1) & -step;
 }
 
+/** Its first `used` cells are taken. Behind the cells stands the owner of each. */
 class Page {
   readonly bytes: Buffer;
   readonly view: DataView;
   used = 0;
-  /** Freed cells form a list through their first four bytes. */
-  freed = NO_CELL;
-  /** Its place among the pages of its cell size that have room. */
-  roomIndex = 0;
 
   constructor(
     readonly number: number,
     readonly cellSize: number,
     readonly capacity: number,
   ) {
-    this.bytes = Buffer.allocUnsafeSlow(cellSize * capacity);
+    this.bytes = Buffer.allocUnsafeSlow((cellSize + OWNER_BYTES) * capacity);
     this.view = viewOf(this.bytes);
+  }
+
+  owner(cell: number): number {
+    return this.view.getInt32(this.cellSize * this.capacity + cell * OWNER_BYTES);
+  }
+
+  setOwner(cell: number, owner: number): void {
+    this.view.setInt32(this.cellSize * this.capacity + cell * OWNER_BYTES, owner);
+  }
+
+  copyCell(cell: number, target: Page, targetCell: number): void {
+    const { cellSize, view } = this;
+    const from = cell * cellSize;
+    const to = targetCell * cellSize;
+    if (cellSize >= NATIVE_COPY_BYTES) this.bytes.copy(target.bytes, to, from, from + cellSize);
+    else for (let at = 0; at < cellSize; at += 4) target.view.setInt32(to + at, view.getInt32(from + at, true), true);
+    target.setOwner(targetCell, this.owner(cell));
   }
 }
 
-/** Names and values, packed off the JS heap in pages of equal cells. An empty page is given back. */
+/** The pages of one cell size. All but the last are full. */
+interface SizeClass {
+  readonly pages: Page[];
+  /** The page that was emptied last. Without it, one node coming and going could allocate a page each time. */
+  spare: Page | undefined;
+}
+
+/**
+ * Names and values, packed off the JS heap in pages of equal cells. The last cell of its size moves into each that is
+ * freed. So there are never any gaps, and what is freed comes back as whole pages, for values of any size.
+ */
 export class Slabs {
+  /** The cells that are taken. Beyond them, each size has less than a page and a half. */
   usedBytes = 0;
   private readonly pages: (Page | undefined)[] = [];
   private readonly unusedNumbers: number[] = [];
-  private readonly withRoom = new Map<number, Page[]>();
+  private readonly classes = new Map<number, SizeClass>();
+
+  /** `moved` hears the new address of an owner's cell. */
+  constructor(private readonly moved: (owner: number, address: number) => void) {}
+
+  get heapBytes(): number {
+    return this.pageCount * PAGE_HEAP_BYTES;
+  }
 
   /** Near the end of the address space; the rest is for writes that are already on their way. */
   get nearlyFull(): boolean {
-    return this.pages.length - this.unusedNumbers.length > MAX_PAGES * 0.9;
+    return this.pageCount > MAX_PAGES * 0.9;
+  }
+
+  private get pageCount(): number {
+    return this.pages.length - this.unusedNumbers.length;
   }
 
   page(address: number): { readonly bytes: Buffer; readonly view: DataView } {
@@ -64,53 +104,58 @@ export class Slabs {
     return this.pageAt(address).cellSize === cellSizeFor(length);
   }
 
-  allocate(length: number): number {
+  allocate(length: number, owner: number): number {
     const cellSize = cellSizeFor(length);
-    this.usedBytes += cellSize;
-    if (cellSize > LARGEST_CELL) return this.addPage(cellSize, 1).number << CELL_BITS;
-    const candidates = this.pagesWithRoom(cellSize);
-    if (candidates.length === 0) {
-      candidates.push(this.addPage(cellSize, Math.max(MIN_CELLS_PER_PAGE, Math.floor(PAGE_BYTES / cellSize))));
-    }
-    const page = candidates[candidates.length - 1];
-    let cell = page.freed;
-    if (cell === NO_CELL) cell = page.used;
-    else page.freed = page.view.getInt32(cell * cellSize);
-    if (++page.used === page.capacity) candidates.pop();
-    return (page.number << CELL_BITS) | cell;
+    this.usedBytes += cellSize + OWNER_BYTES;
+    const page = cellSize > LARGEST_CELL ? this.addPage(cellSize, 1) : this.pageWithRoom(cellSize);
+    page.setOwner(page.used, owner);
+    return (page.number << CELL_BITS) | page.used++;
   }
 
   free(address: number): void {
     const page = this.pageAt(address);
-    this.usedBytes -= page.cellSize;
-    if (page.cellSize > LARGEST_CELL) {
+    const { cellSize } = page;
+    this.usedBytes -= cellSize + OWNER_BYTES;
+    if (cellSize > LARGEST_CELL) {
       this.dropPage(page);
       return;
     }
-    const candidates = this.pagesWithRoom(page.cellSize);
-    if (page.used-- === page.capacity) page.roomIndex = candidates.push(page) - 1;
-    page.view.setInt32(this.offset(address), page.freed);
-    page.freed = address & CELL_MASK;
-    // The last page of a size stays, or one node coming and going would allocate a page each time.
-    if (page.used > 0 || candidates.length === 1) return;
-    const moved = candidates[candidates.length - 1];
-    moved.roomIndex = page.roomIndex;
-    candidates[page.roomIndex] = moved;
-    candidates.pop();
-    this.dropPage(page);
+    const sizeClass = this.classOf(cellSize);
+    const last = sizeClass.pages[sizeClass.pages.length - 1];
+    const cell = address & CELL_MASK;
+    if (--last.used !== cell || last !== page) {
+      last.copyCell(last.used, page, cell);
+      this.moved(page.owner(cell), address);
+    }
+    if (sizeClass.spare && last.used * 2 < last.capacity) {
+      this.dropPage(sizeClass.spare);
+      sizeClass.spare = undefined;
+    }
+    if (last.used === 0) sizeClass.spare = sizeClass.pages.pop();
   }
 
   private pageAt(address: number): Page {
     return this.pages[address >> CELL_BITS] as Page;
   }
 
-  private pagesWithRoom(cellSize: number): Page[] {
-    let pages = this.withRoom.get(cellSize);
-    if (!pages) {
-      pages = [];
-      this.withRoom.set(cellSize, pages);
+  private classOf(cellSize: number): SizeClass {
+    let sizeClass = this.classes.get(cellSize);
+    if (!sizeClass) {
+      sizeClass = { pages: [], spare: undefined };
+      this.classes.set(cellSize, sizeClass);
     }
-    return pages;
+    return sizeClass;
+  }
+
+  private pageWithRoom(cellSize: number): Page {
+    const sizeClass = this.classOf(cellSize);
+    const last = sizeClass.pages.at(-1);
+    if (last && last.used < last.capacity) return last;
+    const capacity = Math.max(MIN_CELLS_PER_PAGE, Math.floor(PAGE_BYTES / cellSize));
+    const page = sizeClass.spare ?? this.addPage(cellSize, capacity);
+    sizeClass.spare = undefined;
+    sizeClass.pages.push(page);
+    return page;
   }
 
   private addPage(cellSize: number, capacity: number): Page {

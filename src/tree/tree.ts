@@ -14,6 +14,10 @@ export const SYSTEM_PATHS: readonly string[] = ["/", "/zookeeper", QUOTA_PATH, C
 
 /** ACLs live on the JS heap, whose end must stay out of reach. */
 const MAX_ACL_HEAP_BYTES = 512 * 1024 * 1024;
+/** What a session takes on the heap, with the record that a leader keeps of it. */
+const SESSION_HEAP_BYTES = 640;
+/** An entry in a session's set of ephemerals, just after the set has doubled. */
+const EPHEMERAL_HEAP_BYTES = 40;
 
 export interface Session {
   readonly id: bigint;
@@ -21,6 +25,15 @@ export interface Session {
   /** A byte string. */
   readonly password: string;
   readonly ephemerals: Set<number>;
+}
+
+/** Is told of each node before that changes. */
+export interface ChangeGuard {
+  beforeChange(node: number): void;
+  /** It follows `beforeChange` if the node's value is to be overwritten or deleted. */
+  beforeValueIsLost(node: number): void;
+  /** Gives the snapshot up. */
+  abandon(): void;
 }
 
 /**
@@ -40,8 +53,8 @@ export class Tree {
   ephemeralBytes = 0;
   /** Containers and TTL nodes. */
   expirableCount = 0;
-  /** Set while a snapshot is taken: it is told of each node before that changes. */
-  beforeChange: ((node: number) => void) | undefined = undefined;
+  /** It is set while a snapshot is taken. */
+  capture: ChangeGuard | undefined = undefined;
   private lastOwner: { high: number; low: number; session: Session } | undefined = undefined;
 
   /** A tree without even a root, for a snapshot to fill. Others start from `Tree.fresh`. */
@@ -62,8 +75,14 @@ export class Tree {
     return tree;
   }
 
+  /** All its memory, on and off the heap. */
   get usedBytes(): number {
-    return this.nodes.usedBytes + this.acls.heapBytes;
+    return this.nodes.usedBytes + this.heapBytes;
+  }
+
+  get heapBytes(): number {
+    const sessionBytes = this.sessions.size * SESSION_HEAP_BYTES + this.ephemeralCount * EPHEMERAL_HEAP_BYTES;
+    return this.acls.heapBytes + sessionBytes + this.nodes.slabs.heapBytes;
   }
 
   isFull(ceiling: number): boolean {
@@ -75,7 +94,7 @@ export class Tree {
   }
 
   beginEdit(node: number): void {
-    this.beforeChange?.(node);
+    this.capture?.beforeChange(node);
     this.digest = (this.digest - this.hashOf(node)) | 0;
   }
 
@@ -86,8 +105,8 @@ export class Tree {
   /** A record for a new node, whose Stat the caller fills in before `insert`. */
   draft(parent: number, source: DataView, nameStart: number, nameLength: number, acl: string, kind: number): number {
     const { nodes } = this;
-    const node = nodes.takeSlot();
-    this.beforeChange?.(node);
+    const node = nodes.records.take();
+    this.capture?.beforeChange(node);
     const parentHash = parent === NO_NODE ? 0 : nodes.get(parent, Field.pathHash);
     nodes.set(node, Field.pathHash, hashBytes(parentHash, source, nameStart, nameLength));
     nodes.set(node, Field.parent, parent);
@@ -115,6 +134,7 @@ export class Tree {
     const { nodes } = this;
     assert(node > CONFIG_NODE && nodes.get(node, Field.numChildren) === 0, "a node that must stay was deleted");
     this.beginEdit(node);
+    this.capture?.beforeValueIsLost(node);
     this.countChild(nodes.get(node, Field.parent), -1);
     this.tally(node, -1);
     this.weighEphemeral(node, -1);
@@ -124,6 +144,7 @@ export class Tree {
 
   /** Call it within an edit. */
   storeData(node: number, source: DataView, start: number, length: number): void {
+    this.capture?.beforeValueIsLost(node);
     this.dataBytes += Math.max(0, length) - this.nodes.dataSize(node);
     this.nodes.storeData(node, source, start, length);
   }
@@ -191,7 +212,7 @@ export class Tree {
     nodes.add(parent, Field.numChildren, step);
     this.endEdit(parent);
     for (let ancestor = parent; ancestor !== NO_NODE; ancestor = nodes.get(ancestor, Field.parent)) {
-      this.beforeChange?.(ancestor);
+      this.capture?.beforeChange(ancestor);
       nodes.add(ancestor, Field.descendants, step);
     }
   }

@@ -148,7 +148,7 @@ export function load(chunks: readonly Buffer[]): Tree {
 
 /** All that can be known of a tree, whatever slots and cells it uses. */
 export function everythingIn(tree: Tree) {
-  const { nodes, digest, dataBytes, usedBytes, ephemeralCount, ephemeralBytes, expirableCount } = tree;
+  const { nodes, digest, dataBytes, ephemeralCount, ephemeralBytes, expirableCount } = tree;
   const images = [...imagesOf(tree)].map((image) => {
     const node = nodes.findPath(Buffer.from(image.path).toString("latin1"));
     const counts = { numChildren: nodes.get(node, Field.numChildren), descendants: nodes.get(node, Field.descendants) };
@@ -161,7 +161,16 @@ export function everythingIn(tree: Tree) {
     ({ ephemerals, ...terms }) =>
       [terms.id, { ...terms, paths: [...ephemerals].map((node) => nodes.path(node)).sort() }] as const,
   );
-  const totals = { digest, dataBytes, usedBytes, ephemeralCount, ephemeralBytes, expirableCount, acls: tree.acls.size };
+  const totals = {
+    digest,
+    dataBytes,
+    ephemeralCount,
+    ephemeralBytes,
+    expirableCount,
+    acls: tree.acls.size,
+    cellBytes: nodes.slabs.usedBytes,
+    aclBytes: tree.acls.heapBytes,
+  };
   return { nodes: new Map(images), sessions: new Map(sessions), totals };
 }
 
