@@ -5,6 +5,7 @@ import { readEnsemble } from "./ensemble.ts";
 import { ConfigError, defineEntry, type Entry, environmentEntries, fileEntries } from "./entries.ts";
 import { judgeJavaOptions } from "./java-options.ts";
 import { flag, integer, javaFlag, only, path, positive } from "./kinds.ts";
+import { type MemoryBudget, readMemoryBudget } from "./memory.ts";
 import { judgeOtherKeys } from "./other-keys.ts";
 import { readReplicaSettings } from "./replica.ts";
 import { readSecurity, type SecurityConfig } from "./security.ts";
@@ -29,6 +30,7 @@ export interface Config {
   readonly dynamicFile?: string;
   readonly standalone: boolean;
   readonly replica: Readonly<ReturnType<typeof readReplicaSettings>>;
+  readonly memory: MemoryBudget;
   readonly security: SecurityConfig;
   readonly admin: AdminConfig;
   readonly audit: boolean;
@@ -103,7 +105,8 @@ export function loadConfig(sources: ConfigSources): Config {
     settings.warn("zabra.audit.file", "has no effect without audit.enable=true");
 
   const ensemble = readEnsemble(settings, source, dataDir, sources.serverId);
-  const replica = readReplicaSettings(settings, ensemble);
+  const memory = readMemoryBudget(settings);
+  const replica = readReplicaSettings(settings, ensemble, memory);
   const security = readSecurity(settings, ensemble.standalone);
   const admin = readAdmin(settings, replica.readOnlyMode, security.quorumTls);
   judgeOtherKeys(settings);
@@ -120,6 +123,7 @@ export function loadConfig(sources: ConfigSources): Config {
     dynamicFile: ensemble.dynamicFile,
     standalone: ensemble.standalone,
     replica,
+    memory,
     security,
     admin,
     audit: keys["audit.enable"],

@@ -1,8 +1,7 @@
-import { totalmem } from "node:os";
-import { getHeapStatistics } from "node:v8";
 import { deriveLimits } from "../contracts/limits.ts";
 import type { Ensemble } from "./ensemble.ts";
 import { flag, integer, integerIn, positive, size } from "./kinds.ts";
+import type { MemoryBudget } from "./memory.ts";
 import type { Settings } from "./settings.ts";
 
 const MIB = 2 ** 20;
@@ -34,7 +33,6 @@ const KEYS = {
   "autopurge.snapRetainCount": integer(3),
   "zabra.heartbeatInterval": positive(100),
   "zabra.leaderTimeout": positive(1000),
-  "zabra.memoryBudget": integerIn(64 * MIB, Number.MAX_SAFE_INTEGER)(),
   "zabra.maxTreeBytes": integerIn(1, Number.MAX_SAFE_INTEGER)(),
   "zabra.maxWatches": positive(8_000_000),
   "zabra.logRetainBytes": size(256 * MIB),
@@ -43,7 +41,7 @@ const KEYS = {
 };
 
 /** The result is a `ReplicaSettings`, which lies on a higher floor: the compiler checks it where the two meet. */
-export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
+export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memory: MemoryBudget) {
   const keys = settings.read(KEYS);
   const { tickTime, syncLimit } = keys;
   const clamped = (key: keyof typeof KEYS, given: number, used: number, reason: string) => {
@@ -69,11 +67,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
   }
   const leaderTimeout = atMost("zabra.leaderTimeout", syncLimit * tickTime, "which is syncLimit × tickTime");
   const throttle = keys.request_throttle_max_requests;
-  const limits = deriveLimits({
-    budgetBytes: keys["zabra.memoryBudget"] ?? memoryLimit(),
-    heapBytes: getHeapStatistics().heap_size_limit,
-    maxRequestBytes: keys["jute.maxbuffer"],
-  });
+  const limits = deriveLimits({ ...memory, maxRequestBytes: keys["jute.maxbuffer"] });
 
   return {
     serverId: ensemble.serverId,
@@ -114,9 +108,4 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble) {
     snapRetainCount: atLeast("autopurge.snapRetainCount", 3),
     logRetainBytes: keys["zabra.logRetainBytes"],
   };
-}
-
-/** The machine's memory, or its control group's where that is less. */
-function memoryLimit(): number {
-  return Math.min(totalmem(), process.constrainedMemory() || Infinity);
 }

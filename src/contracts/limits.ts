@@ -52,15 +52,17 @@ export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT
   const least = (...sizes: number[]): number => Math.floor(Math.min(...sizes));
   // Whatever the budget, a few of the largest requests and their replies must get through.
   const fewRequests = 4 * maxRequestBytes;
+  const watchBytes = least(0.4 * working, 0.55 * heap);
+  const stepHeapBytes = least(0.15 * working, 0.125 * heap);
   return {
     budgetBytes,
     treeBytes,
-    treeHeapBytes: least(0.2 * heap),
-    watchBytes: least(0.4 * working, 0.55 * heap),
+    treeHeapBytes: least(0.875 * heap - watchBytes - stepHeapBytes),
+    watchBytes,
     outputBytes: Math.max(least(0.2 * working, 512 * MIB), fewRequests),
     feedBytes: least(0.05 * working, 512 * MIB),
     transactionBytes: Math.max(least(0.1 * working, 64 * MIB), fewRequests),
-    stepHeapBytes: least(0.15 * working, 0.125 * heap),
+    stepHeapBytes,
     captureBytes: least(0.1 * working),
   };
 }

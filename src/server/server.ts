@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Monitor } from "../admin/monitor.ts";
 import { answerWord } from "../admin/words.ts";
 import type { Config } from "../config/config.ts";
+import { describeBudget } from "../config/memory.ts";
 import type { Host, Log } from "../contracts/host.ts";
 import type { Member, Membership } from "../contracts/membership.ts";
 import { formatAddress, formatMembership, isWildcard } from "../contracts/membership-text.ts";
@@ -101,6 +102,7 @@ export class NodeServer {
     const { config, log, guard, cleanUps } = this;
     const who = config.standalone ? "standalone" : `server ${this.self.id}`;
     log.info(`Zabra ${VERSION} is starting: ${who}, data in ${config.dataDir}`);
+    log.info(describeBudget(config.memory, config.replica.maxTreeBytes));
     for (const warning of config.warnings) log.warn(warning);
 
     const security = await openSecurity(config, log, this.options, guard);

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { loadConfig } from "../../src/config/config.ts";
+import { describeBudget } from "../../src/config/memory.ts";
 import { deriveLimits, RUNTIME_BYTES } from "../../src/contracts/limits.ts";
 
 const MIB = 2 ** 20;
@@ -28,4 +30,19 @@ test("a large machine with Node's default heap keeps the first release's limits"
   expect(limits).toMatchObject({ treeBytes: 9 * GIB, outputBytes: 512 * MIB, transactionBytes: 64 * MIB });
   expect(limits.watchBytes).toBeGreaterThan(8_000_000 * 220 + 512 * MIB);
   expect(limits.treeHeapBytes).toBeGreaterThan(512 * MIB);
+});
+
+test("the budget comes from its setting and never from -Xmx, and a start says so", () => {
+  const env = { JVMFLAGS: "-Xmx256m" };
+  const unset = loadConfig({ env });
+  expect(unset.memory).toEqual(loadConfig({}).memory);
+  expect(describeBudget(unset.memory, 0)).toContain("-Xmx sets none of these: use zabra.memoryBudget");
+
+  const { memory, replica } = loadConfig({ env, defines: [`zabra.memoryBudget=${500 * MIB}`] });
+  expect(describeBudget(memory, replica.maxTreeBytes)).toContain(
+    "500 MiB, from zabra.memoryBudget. The tree may take 300 MiB",
+  );
+  const overruled = loadConfig({ defines: [`zabra.memoryBudget=${2 ** 50}`, "zabra.maxTreeBytes=1000"] });
+  expect(overruled.replica.maxTreeBytes).toBe(1000);
+  expect(overruled.warnings.join()).toContain("zabra.memoryBudget is more than");
 });
