@@ -17,6 +17,7 @@ export type EndCause =
   | "leader_silent"
   | "link_closed"
   | "refused"
+  | "disk_slow"
   | "disk_stalled"
   | "id_clash";
 

@@ -28,6 +28,9 @@ export interface Batch {
 }
 
 const POSITION_BYTES = 28;
+const FIRST_CAPACITY = 4096;
+/** A writer that has grown past this goes with its batch, which spares a copy and keeps no large buffer for good. */
+const MAX_KEPT_CAPACITY = 4 * 1024 * 1024;
 
 export function isBatch(frame: Frame): boolean {
   return frame.type >= BatchKind.transactions && frame.type <= BatchKind.membership;
@@ -52,7 +55,7 @@ export function readBatch(frame: Frame): Batch {
 /** Collects transactions into batches, one after another. */
 export class BatchBuilder {
   count = 0;
-  private readonly writer = new Writer(4096);
+  private writer = new Writer(FIRST_CAPACITY);
   private kind: number = BatchKind.transactions;
   private note = "";
   private transactionsAt = 0;
@@ -88,7 +91,9 @@ export class BatchBuilder {
     writer.length = FRAME_HEADER_BYTES;
     writer.long(previous).long(first).int(count).long(commit);
     writer.length = end;
-    const bytes = Buffer.from(endFrame(writer, 0).written());
+    const written = endFrame(writer, 0).written();
+    if (writer.bytes.length > MAX_KEPT_CAPACITY) this.writer = new Writer(FIRST_CAPACITY);
+    const bytes = this.writer === writer ? Buffer.from(written) : written;
     const transactions = bytes.subarray(this.transactionsAt);
     const last = count > 0 ? first + BigInt(count - 1) : first;
     this.begin(BatchKind.transactions);

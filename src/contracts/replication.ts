@@ -16,6 +16,8 @@ export interface ReplicationSettings {
   readonly reconfigEnabled: boolean;
   /** With it, data that is run without its ensemble may go back to it, and lead it. */
   readonly aloneMayReturn?: boolean;
+  /** A leader commits only this many bytes ahead of its own disk. */
+  readonly limits: { readonly transactionBytes: number };
   readonly tickTime: number;
   /** It counts ticks, as `syncLimit` does. */
   readonly initLimit: number;
@@ -58,6 +60,8 @@ export interface Replication {
   stop(done: () => void): void;
   /** The server calls this twice in each heartbeat interval. */
   tick(): void;
+  /** Tells the servers that wait to hear from this one, from within a long step, that it is alive. */
+  sayBusy(): void;
   /** The journal has more on disk. */
   onDurable(): void;
   accept(port: PeerPort, link: Link): LinkHandler;
@@ -120,8 +124,6 @@ export interface Leadership {
 export interface Application extends StateMachine {
   /** The digest of the state as it has been applied. */
   digest(): number;
-  /** How many milliseconds one transaction may keep a healthy server from sending anything. It is slow to work out. */
-  longestStep(): number;
   serve(upstream: Upstream, leadership?: Leadership): void;
   /**
    * After a handover, all that was forwarded is either applied or dropped, so clients may stay. Otherwise the
@@ -131,8 +133,10 @@ export interface Application extends StateMachine {
   barrierPassed(id: number): void;
   /** The leader has sent this with `Leadership.notify`. */
   noticed(payload: Reader): void;
-  /** This and `originLost` are called only on the leader. */
+  /** This and the next two are called only on the leader. The payload is the application's to keep. */
   forwarded(origin: number, payload: Reader): void;
+  /** Calls back once all that has been forwarded so far is proposed, unless the origin is lost first. */
+  afterForwarded(origin: number, reached: () => void): void;
   originLost(origin: number): void;
   /** The committed membership has a new version. */
   membershipChanged(membership: Membership): void;

@@ -24,6 +24,8 @@ export class Call {
   constructor(
     private readonly database: Pick<Database, "tree">,
     private readonly authority: Authority,
+    /** A handler calls this in each round of a long loop. */
+    readonly pulse: () => void,
   ) {}
 
   get replyBytes(): number {

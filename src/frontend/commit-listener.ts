@@ -4,9 +4,9 @@ import type { Clock } from "../contracts/host.ts";
 import { Writer } from "../protocol/jute.ts";
 import type { ApplyListener } from "../state/applier.ts";
 import type { ChangeObserver } from "../tree/apply.ts";
+import { beginsClose } from "../tree/closing-sessions.ts";
 import { NO_ORIGIN, type Transactions, TxnType } from "../tree/transactions.ts";
 import { auditEntries } from "./audit.ts";
-import type { Connections } from "./connections.ts";
 import type { Feeds } from "./extensions/feeds.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Request } from "./request.ts";
@@ -16,13 +16,15 @@ import type { Watches } from "./watches.ts";
 
 export interface CommitListenerParts {
   readonly clock: Clock;
+  readonly pulse: () => void;
   readonly serving: Serving;
-  readonly connections: Pick<Connections, "closeSession">;
   readonly forwarder: Pick<Forwarder, "take">;
   readonly scheduler: Pick<Scheduler, "creditsReturned">;
-  readonly watches: Pick<Watches, "count" | "observer">;
+  readonly watches: Pick<Watches, "count" | "observer" | "work">;
   readonly feeds: Pick<Feeds, "applied">;
   readonly audit?: Auditor;
+  /** The session is gone, or has begun to lose its ephemerals. */
+  readonly sessionEnded: (session: bigint) => void;
   readonly dropSessions: () => void;
 }
 
@@ -54,18 +56,22 @@ export class CommitListener implements ApplyListener {
   }
 
   afterTransaction(transaction: Transactions): void {
-    const { audit, connections, serving } = this.parts;
+    const { audit, pulse, serving, sessionEnded } = this.parts;
     const { request } = this;
     if (request?.connection.isOpen) request.waiter?.applied(request, transaction, this.result, this.now);
-    if (transaction.type === TxnType.closeSession) connections.closeSession(transaction.session);
+    if (transaction.type === TxnType.closeSession || beginsClose(transaction)) sessionEnded(transaction.session);
     if (audit && (request || (serving.isLeading && transaction.origin === NO_ORIGIN))) {
-      for (const entry of auditEntries(transaction, request)) audit(entry);
+      for (const entry of auditEntries(transaction, request)) {
+        pulse();
+        audit(entry);
+      }
     }
   }
 
   afterBatch(batch: Batch): void {
     this.request = undefined;
     this.parts.scheduler.creditsReturned();
+    this.parts.watches.work();
     this.parts.feeds.applied(batch);
   }
 

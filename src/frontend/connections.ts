@@ -4,7 +4,6 @@ import type { Outbox } from "./outbox.ts";
 
 /** Events, and reads that must precede a write, cannot wait for a client to read. Past this, it is hung up on. */
 const MAX_BACKLOG_BYTES = 128 * 1024 * 1024;
-const MAX_TOTAL_BACKLOG_BYTES = 512 * 1024 * 1024;
 /** Output counts towards the total once it is sent, so this much does not wait for the end of the turn. */
 export const EARLY_FLUSH_BYTES = 4 * 1024 * 1024;
 
@@ -12,6 +11,8 @@ export interface ConnectionLimits {
   /** 0 means no limit, here and in `maxCnxns`. */
   readonly maxClientCnxns: number;
   readonly maxCnxns: number;
+  /** All connections together may leave this much unread. */
+  readonly limits: { readonly outputBytes: number };
 }
 
 /** The open client connections, and the limits on them. */
@@ -33,6 +34,15 @@ export class Connections {
 
   get all(): ReadonlySet<Connection> {
     return this.open;
+  }
+
+  /** Clients leave so much unread that large replies had better wait. */
+  get isCongested(): boolean {
+    return this.outbox.unsentBytes > this.settings.limits.outputBytes / 2;
+  }
+
+  ofSession(session: bigint): Connection | undefined {
+    return this.bySession.get(session);
   }
 
   get withSession(): Iterable<Connection> {
@@ -82,7 +92,7 @@ export class Connections {
     const { backlog } = connection.output;
     if (backlog > MAX_BACKLOG_BYTES) this.drop(connection, `it leaves ${backlog} bytes unread`);
     else if (backlog - connection.output.unsentBytes > EARLY_FLUSH_BYTES) connection.output.flush();
-    while (this.outbox.unsentBytes > MAX_TOTAL_BACKLOG_BYTES) {
+    while (this.outbox.unsentBytes > this.settings.limits.outputBytes) {
       const worst = [...this.open].reduce((one, other) =>
         other.output.unsentBytes > one.output.unsentBytes ? other : one,
       );

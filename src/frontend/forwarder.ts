@@ -16,6 +16,7 @@ export interface ForwarderSettings {
   readonly globalOutstandingLimit: number;
 }
 
+/** The writes in flight may be expected to produce this much. */
 const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
 
 /**
@@ -77,7 +78,7 @@ export class Forwarder {
     const { out } = this;
     const { connection } = request;
     this.inFlight.push(request);
-    this.inFlightBytes += request.end - request.start;
+    this.inFlightBytes += request.cost;
     if (request.op === Op.createSession) {
       this.begin(Entry.open).int(connection.timeout).int(this.settings.serverId);
       return;
@@ -99,7 +100,7 @@ export class Forwarder {
     if (transaction.origin !== upstream?.origin || transaction.epoch !== upstream.epoch) return undefined;
     const request = this.inFlight.shift();
     assert(request?.xid === transaction.xid, "a transaction does not answer the oldest write in flight");
-    this.inFlightBytes -= request.end - request.start;
+    this.inFlightBytes -= request.cost;
     return request;
   }
 

@@ -26,10 +26,10 @@ import { Scheduler } from "./scheduler.ts";
 import type { Serving } from "./serving.ts";
 import type { WatchReports } from "./watch-reports.ts";
 import { watchHandlers } from "./watch-requests.ts";
-import { Watches } from "./watches.ts";
+import { Watches, type WatchSettings } from "./watches.ts";
 
-export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, HandshakeSettings {
-  readonly maxWatches: number;
+export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, HandshakeSettings, WatchSettings {
+  readonly limits: ConnectionLimits["limits"] & WatchSettings["limits"] & { readonly feedBytes: number };
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
 }
@@ -39,6 +39,7 @@ export interface FrontendParts {
   readonly host: Pick<Host, "clock" | "random">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
+  readonly pulse: () => void;
   readonly authority: Authority;
   readonly serving: Serving;
   readonly database: Database;
@@ -66,14 +67,24 @@ export class Frontend {
   private ownershipBarrier = 0;
 
   constructor(private readonly parts: FrontendParts) {
-    const { settings, host, awake, warn, authority, serving, database, committedLog, answerWord, audit } = parts;
+    const { settings, host, awake, warn, pulse, authority, serving, database, committedLog, answerWord, audit } = parts;
     const { clock } = host;
     this.outbox = new Outbox(clock, database);
     this.connections = new Connections(settings, this.outbox, warn, (connection) => this.connectionClosed(connection));
     this.forwarder = new Forwarder(settings, clock);
-    this.scheduler = new Scheduler(clock, serving, this.forwarder);
-    this.watches = new Watches(settings.maxWatches, clock, authority, this.connections);
-    this.feeds = new Feeds({ clock, serving, authority, database, log: committedLog, epochs: parts.epochs });
+    this.scheduler = new Scheduler(clock, serving, this.forwarder, this.connections);
+    this.watches = new Watches({ settings, clock, pulse, authority, connections: this.connections });
+    this.feeds = new Feeds({
+      maxBytes: settings.limits.feedBytes,
+      watches: this.watches,
+      pulse,
+      clock,
+      serving,
+      authority,
+      database,
+      log: committedLog,
+      epochs: parts.epochs,
+    });
     this.listings = new Listings(database);
 
     const { connections, forwarder, scheduler, watches, feeds, listings } = this;
@@ -89,13 +100,17 @@ export class Frontend {
       ...flow,
       clock,
       awake,
+      pulse,
+      database,
+      watches,
       linearizableReads: settings.linearizableReads,
       handshakes: this.handshakes,
-      logins: new Logins(awake, connections, forwarder),
-      responder: new Responder(handlers, database, authority, serving, connections),
+      logins: new Logins(awake, connections, forwarder, watches),
+      responder: new Responder(handlers, database, authority, serving, connections, pulse),
     };
     const dropSessions = (): void => this.dropSessions();
-    this.listener = new CommitListener({ ...flow, clock, watches, feeds, audit, dropSessions });
+    const sessionEnded = (session: bigint): void => this.sessionEnded(session);
+    this.listener = new CommitListener({ ...flow, clock, watches, feeds, pulse, audit, dropSessions, sessionEnded });
   }
 
   /** Whether the leader has told it of every connected session that has moved to another server. */
@@ -175,7 +190,7 @@ export class Frontend {
   }
 
   tick(): void {
-    this.scheduler.keepStalledAlive();
+    this.scheduler.tick();
     this.forwarder.reportTouched();
     this.feeds.tick();
     this.connections.closeOverdue(this.parts.awake.now());
@@ -196,14 +211,22 @@ export class Frontend {
     else for (const { output } of this.connections.all) output.traffic.reset();
   }
 
+  private sessionEnded(session: bigint): void {
+    const connection = this.connections.ofSession(session);
+    const isStillClosing = this.parts.database.tree.sessions.has(session);
+    if (!connection || (isStillClosing && this.pipelines.get(connection)?.awaitsClose)) return;
+    this.watches.catchUp(connection);
+    this.connections.close(connection);
+  }
+
   private closeWhere(test: (connection: Connection) => boolean): void {
     for (const connection of this.connections.all) if (test(connection)) this.connections.close(connection);
   }
 
   private connectionClosed(connection: Connection): void {
+    this.scheduler.forget(this.pipelines.get(connection) as Pipeline);
     this.pipelines.delete(connection);
     this.watches.connectionClosed(connection);
-    this.scheduler.setStalled(connection, false);
     this.listings.connectionClosed(connection);
     this.feeds.connectionClosed(connection);
   }

@@ -4,6 +4,7 @@ import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
+import type { Watches } from "./watches.ts";
 
 const LOGIN_TIMEOUT_MS = 10_000;
 
@@ -13,6 +14,7 @@ export class Logins {
     private readonly awake: AwakeClock,
     private readonly connections: Pick<Connections, "close" | "setDeadline">,
     private readonly forwarder: Pick<Forwarder, "endGroup">,
+    private readonly watches: Pick<Watches, "catchUp">,
   ) {}
 
   /** Unless the connection is closed by then, `done` is told whether the session is to end. */
@@ -20,6 +22,7 @@ export class Logins {
     const { connections } = this;
     const answer = (code: number, token?: Buffer | null): void => {
       const writeToken = (out: Writer): unknown => token !== undefined && out.buffer(token);
+      this.watches.catchUp(connection);
       connection.output.reply(xid, code, writeToken, op === Op.auth ? 0n : undefined);
       connection.output.countAnswer(xid, op, 0);
       connections.setDeadline(connection, undefined);

@@ -98,10 +98,11 @@ export class Output {
     this.writer.endSized(start);
   }
 
-  /** An event carries the zxid of its change, or -1 if it makes up for one that was missed. */
-  event(type: number, path: string, missed = false): void {
+  /** An event carries the zxid of its change, in two halves. */
+  event(type: number, path: string, epoch: number, counter: number): void {
     const start = this.beginReply(Xid.event, 0);
-    if (missed) this.writer.view.setBigInt64(start + 8, -1n);
+    this.writer.view.setInt32(start + 8, epoch);
+    this.writer.view.setInt32(start + 12, counter);
     this.writer.int(type).int(STATE_CONNECTED).byteString(path).endSized(start);
     this.traffic.countEvent();
     this.outbox.traffic.countEvent();

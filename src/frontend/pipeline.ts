@@ -5,6 +5,7 @@ import type { Clock, LinkHandler } from "../contracts/host.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import { type Operation, operationOf } from "../protocol/operations.ts";
+import type { Database } from "../state/database.ts";
 import { type Transactions, TxnType } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
@@ -12,14 +13,22 @@ import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
 import type { Logins } from "./logins.ts";
 import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
-import { OUTPUT_LIMIT_BYTES, type Responder } from "./responder.ts";
+import { COSTLY_READ_BYTES, readCost, writeCost } from "./request-cost.ts";
+import type { Responder } from "./responder.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
+import type { Watches } from "./watches.ts";
 
 /** Input beyond this, which cannot be served yet, pauses the socket. */
 const PAUSE_AT_BYTES = 64 * 1024;
-/** Where its requests are costly, one connection gets this much of a turn. */
-const SLICE_MS = 5;
+/** A connection is not read while this much output is waiting for it, or is set aside for its queued reads. */
+const OUTPUT_LIMIT_BYTES = 1024 * 1024;
+/** A connection gets this many small requests even when the turn's budget is spent. */
+const REQUESTS_PER_CHECK = 16;
+/** One connection's writes in flight may be expected to produce this much, which leaves room for the others'. */
+const MAX_WRITE_COST = 4 * 1024 * 1024;
+/** A write that produces more than this holds up all others. Its connection then rests for twice as long as it took. */
+const HEAVY_WRITE_COST = 16 * 1024 * 1024;
 const NOBODY: WriteWaiter = { beforeApply(): void {}, applied(): void {} };
 
 export interface PipelineParts {
@@ -28,6 +37,9 @@ export interface PipelineParts {
   readonly serving: Serving;
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
+  readonly pulse: () => void;
+  readonly database: Pick<Database, "tree">;
+  readonly watches: Pick<Watches, "catchUp">;
   readonly connections: Connections;
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
@@ -46,6 +58,11 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   /** Bytes of reply are set aside for the reads in the queue, which might read the largest write there. */
   private reserved = 0;
   private largestWrite = 0;
+  private costlyReads = 0;
+  /** What the writes in the queue are expected to produce. */
+  private writeCost = 0;
+  private heavyWriteSentAt = 0;
+  private restUntil = 0;
   private lastBarrier = 0;
   /** No input is read while a login is being decided, nor after the connection's last request. */
   private intake: "open" | "awaitingLogin" | "ended" = "open";
@@ -57,6 +74,11 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   get queued(): number {
     return this.queue.length;
+  }
+
+  /** Whether its client has asked to close the session, and waits for the answer. */
+  get awaitsClose(): boolean {
+    return this.queue.length > 0 && this.queue.at(this.queue.length - 1)?.op === Op.closeSession;
   }
 
   data(chunk: Buffer): void {
@@ -83,6 +105,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   pump(): void {
     const { connection } = this;
+    this.parts.pulse();
     try {
       if (connection.stage === "greeting") this.parts.handshakes.greet(this);
       const isDry = connection.stage === "established" && this.serve();
@@ -94,6 +117,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   }
 
   beforeApply(now: number): void {
+    this.parts.watches.catchUp(this.connection);
     this.answerReads(now, true);
   }
 
@@ -102,6 +126,9 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const { output } = connection;
     const first = this.queue.shift();
     assert(first === request, "a write was answered out of turn");
+    this.writeCost -= request.cost;
+    if (request.cost > HEAVY_WRITE_COST) this.restUntil = now + 2 * (this.parts.clock.now() - this.heavyWriteSentAt);
+    this.parts.watches.catchUp(connection);
     const code = transaction.type === TxnType.error ? describeRefusal(transaction, result) : Code.Ok;
     const start = output.beginReply(request.xid, code);
     output.writer.copy(result.view, 0, result.length).endSized(start);
@@ -122,9 +149,15 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
         if (connection.output.isPending) scheduler.schedule(this);
         return;
       }
+      const isCostly = request.cost > COSTLY_READ_BYTES;
+      if (isCostly && !scheduler.takeCostlyTurn(this)) {
+        scheduler.setStalled(connection, true);
+        return;
+      }
       if (!connections.checkBacklog(connection)) return;
       queue.shift();
-      this.reserved -= request.reserved;
+      this.reserved -= request.cost;
+      if (isCostly) this.costlyReads--;
       responder.answer(connection, request.xid, request.op, request.body(), now - request.arrivedAt);
     }
     if (queue.length === 0) this.largestWrite = 0;
@@ -132,16 +165,18 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   /** Returns whether it stopped for lack of input. */
   private serve(): boolean {
-    const { awake, clock, connections, forwarder, scheduler, serving } = this.parts;
+    const { awake, clock, connections, forwarder, scheduler, serving, watches } = this.parts;
     const { connection } = this;
     const { input, output } = connection;
     if (!isAnswering(serving)) return false;
     const startedAt = clock.now();
-    this.answerReads(startedAt, false);
     scheduler.setStalled(connection, false);
+    watches.catchUp(connection);
+    this.answerReads(startedAt, false);
     // A read-only session has no leader to expire it.
     if (serving.mode === "readOnly") connections.setDeadline(connection, awake.now() + connection.timeout);
-    for (let isFirst = true; this.intake === "open" && connections.checkBacklog(connection); isFirst = false) {
+    let isBehind = scheduler.isBehind;
+    for (let count = 1; this.intake === "open" && connections.checkBacklog(connection); count++) {
       const frame = input.peek();
       if (!frame) return true;
       if (output.backlog + this.reserved > OUTPUT_LIMIT_BYTES) {
@@ -152,20 +187,44 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       const xid = frame.int();
       const op = frame.int();
       const operation = operationOf(op);
-      if (operation.kind === "write" && serving.mode === "serving" && !scheduler.takeCredit(this)) {
+      const isForwarded = operation.kind === "write" && serving.mode === "serving";
+      if (!(isForwarded ? this.mayForward(startedAt) : !isBehind || this.mayRead(op, frame))) {
         scheduler.setStalled(connection, true);
         return false;
       }
       input.advance();
-      if (isFirst) forwarder.touch(connection);
+      if (count === 1) forwarder.touch(connection);
       output.countRequest();
+      const backlogBefore = output.backlog;
       this.accept(xid, op, operation, frame, startedAt);
-      const mayBeCostly = op !== Op.getData && op !== Op.exists && this.queue.length === 0;
-      if (mayBeCostly && clock.now() - startedAt > SLICE_MS) {
-        scheduler.schedule(this);
-        return false;
-      }
+      const isSurelySmall =
+        (op === Op.getData || op === Op.exists || this.queue.length > 0) &&
+        output.backlog - backlogBefore < PAUSE_AT_BYTES;
+      if (isSurelySmall && count % REQUESTS_PER_CHECK !== 0) continue;
+      isBehind = scheduler.isBehind;
+      if (!isBehind || input.buffered === 0 || !scheduler.isSpent) continue;
+      scheduler.schedule(this);
+      scheduler.setStalled(connection, true);
+      return false;
     }
+    return false;
+  }
+
+  /** A read that is queued takes its turn when it reaches the head. */
+  private mayRead(op: number, body: Reader): boolean {
+    const { database, scheduler } = this.parts;
+    return (
+      this.queue.length > 0 || readCost(database.tree, op, body) <= COSTLY_READ_BYTES || scheduler.takeCostlyTurn(this)
+    );
+  }
+
+  /** If it may not, the connection is pumped again when a request in its queue is answered, or by the scheduler. */
+  private mayForward(now: number): boolean {
+    const { scheduler } = this.parts;
+    // A costly read ahead of a write would have to be answered in the middle of a batch, whatever the budget.
+    if (this.costlyReads > 0 || this.writeCost > MAX_WRITE_COST) return false;
+    if (now >= this.restUntil) return scheduler.takeCredit(this);
+    scheduler.postpone(this);
     return false;
   }
 
@@ -178,7 +237,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     } else if (kind === "login") this.logIn(xid, op, body);
     else if (serving.mode === "readOnly") responder.answer(connection, xid, op, body, 0);
     else if (kind === "write") {
-      const request = new Request(connection, xid, op, body, this);
+      const cost = writeCost(this.parts.database.tree, op, body, connection.encodedIdentities.length);
+      const request = new Request(connection, xid, op, body, this, cost);
+      this.writeCost += cost;
+      if (cost > HEAVY_WRITE_COST) this.heavyWriteSentAt = now;
       this.queue.push(request);
       if (body.remaining > this.largestWrite) this.largestWrite = body.remaining;
       if (op === Op.closeSession) this.intake = "ended";
@@ -202,11 +264,13 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   }
 
   private enqueueRead(xid: number, op: number, body: Reader, needsBarrier: boolean): void {
-    const { forwarder, responder } = this.parts;
+    const { database, forwarder } = this.parts;
     const barrier = needsBarrier ? forwarder.barrier() : 0;
-    const reserved = body.remaining + responder.expectedReplyBytes(op, body, this.largestWrite);
-    this.reserved += reserved;
-    this.queue.push(new Request(this.connection, xid, op, body, undefined, barrier, reserved));
+    // A queued read may have to be answered whether or not the client is reading, so room is set aside for it.
+    const cost = body.remaining + readCost(database.tree, op, body, this.largestWrite);
+    this.reserved += cost;
+    if (cost > COSTLY_READ_BYTES) this.costlyReads++;
+    this.queue.push(new Request(this.connection, xid, op, body, undefined, cost, barrier));
     if (!needsBarrier || this.lastBarrier === barrier) return;
     this.lastBarrier = barrier;
     forwarder.afterBarrier(barrier, () => this.pump());

@@ -21,9 +21,10 @@ function writeDataAndStat(nodes: Nodes, node: number, out: Writer): void {
   nodes.writeStat(node, out);
 }
 
-function writeChildren(nodes: Nodes, node: number, out: Writer): void {
+function writeChildren({ tree: { nodes }, pulse }: Call, node: number, out: Writer): void {
   out.int(nodes.get(node, Field.numChildren));
   for (let child = nodes.get(node, Field.firstChild); child !== NO_NODE; child = nodes.get(child, Field.nextSibling)) {
+    pulse();
     nodes.writeName(child, out);
   }
 }
@@ -56,7 +57,7 @@ function getChildren(call: Call, watches: Watches, withStat: boolean): number {
   if (code !== Code.Ok) return code;
   if (watch) watches.add("children", call.connection, call.path);
   const out = call.reply();
-  writeChildren(call.tree.nodes, node, out);
+  writeChildren(call, node, out);
   if (withStat) call.tree.nodes.writeStat(node, out);
   return Code.Ok;
 }
@@ -81,9 +82,17 @@ function getEphemerals(call: Call): number {
   const given = call.body.string("latin1") ?? "";
   const prefix = ["", "/"].includes(given.trim()) ? "" : given;
   const { nodes, sessions } = call.tree;
-  const paths = [...(sessions.get(call.connection.session)?.ephemerals ?? [])].map((node) => nodes.path(node));
-  const matching = paths.filter((path) => path.startsWith(prefix));
-  call.reply().list(matching, (out, path) => out.byteString(path));
+  const out = call.reply();
+  const countAt = out.reserve(4);
+  let count = 0;
+  for (const node of sessions.get(call.connection.session)?.ephemerals ?? []) {
+    call.pulse();
+    const path = nodes.path(node);
+    if (!path.startsWith(prefix)) continue;
+    out.byteString(path);
+    count++;
+  }
+  out.view.setInt32(countAt, count);
   return Code.Ok;
 }
 
@@ -95,6 +104,7 @@ function multiRead(call: Call): number {
   }
   const out = call.reply();
   for (const { type, node } of parts) {
+    call.pulse();
     const code = call.replyBytes > MAX_MULTI_READ_BYTES ? Code.MarshallingError : access(call, node);
     out
       .int(code === Code.Ok ? type : Op.error)
@@ -102,7 +112,7 @@ function multiRead(call: Call): number {
       .int(code);
     if (code !== Code.Ok) out.int(code);
     else if (type === Op.getData) writeDataAndStat(call.tree.nodes, node, out);
-    else writeChildren(call.tree.nodes, node, out);
+    else writeChildren(call, node, out);
   }
   out.int(-1).bool(true).int(-1);
   return Code.Ok;

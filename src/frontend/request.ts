@@ -28,9 +28,10 @@ export class Request {
     body: Reader,
     /** Only a write has one. */
     readonly waiter: WriteWaiter | undefined,
-    /** A read waits for this barrier, and has this many bytes of reply set aside for it. */
+    /** The bytes that it is expected to produce. */
+    readonly cost = 0,
+    /** A read waits for this barrier. */
     readonly barrier = 0,
-    readonly reserved = 0,
   ) {
     this.bytes = body.bytes;
     this.view = body.view;

@@ -1,7 +1,8 @@
-import { Queue } from "../base/queue.ts";
+import { TurnBudget } from "../base/turn-budget.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Clock } from "../contracts/host.ts";
 import type { Connection } from "./connection.ts";
+import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Serving } from "./serving.ts";
 
@@ -15,39 +16,70 @@ export interface Client {
   pump(): void;
 }
 
-/** Flow control: it decides when a connection that had to stop goes on, and shares the forwarder's credits fairly. */
+/**
+ * Flow control. All connections share one budget for each turn, and those that had to stop go on in the order in which
+ * they stopped. Costly reads have a line of their own, so that a herd of them delays no small request.
+ */
 export class Scheduler {
-  private scheduled = new Set<Client>();
-  private readonly creditQueue = new Queue<Client>();
+  private readonly ready = new Set<Client>();
   private readonly awaitingCredit = new Set<Client>();
+  private readonly costly = new Set<Client>();
+  /** These go on at the next tick. */
+  private readonly postponed = new Set<Client>();
   /** The connection whose turn for credits it is may forward this many more writes. */
   private allowance = 0;
+  /** It is this client's turn for one costly read. */
+  private costlyTurn: Client | undefined = undefined;
+  /** While clients leave much unread, there is one costly read for each tick. */
+  private mayCongest = false;
   /** These connections are not read because the server is behind, so their silence must not end their sessions. */
   private readonly stalled = new Set<Connection>();
-  /** These were scheduled in an earlier turn, and are about to be pumped. */
-  private due = new Set<Client>();
+  private readonly budget: TurnBudget;
   private readonly endOfTurn: TurnTask;
 
   constructor(
     clock: Clock,
     private readonly serving: Serving,
     private readonly forwarder: Pick<Forwarder, "credits" | "touch">,
+    private readonly connections: Pick<Connections, "isCongested">,
   ) {
+    this.budget = new TurnBudget(clock);
     this.endOfTurn = new TurnTask(clock, () => this.finishTurn());
   }
 
-  /** Pumps it at the end of the turn. */
+  get isSpent(): boolean {
+    return this.budget.isSpent;
+  }
+
+  /** Whether a costly read has to wait for its turn now. */
+  get isBehind(): boolean {
+    return this.budget.isSpent || this.costly.size > 0 || this.connections.isCongested;
+  }
+
+  /** Pumps it at the end of this turn, or of a later one. */
   schedule(client: Client): void {
-    if (this.scheduled.has(client) || this.due.has(client)) return;
-    this.scheduled.add(client);
+    this.ready.add(client);
     this.endOfTurn.request();
+  }
+
+  postpone(client: Client): void {
+    this.postponed.add(client);
+  }
+
+  /** Whether the client may have one costly read now. If not, it is pumped when its turn comes. */
+  takeCostlyTurn(client: Client): boolean {
+    const isItsTurn = this.costlyTurn === client;
+    if (isItsTurn) this.costlyTurn = undefined;
+    if (isItsTurn || !this.isBehind) return true;
+    this.costly.add(client);
+    this.endOfTurn.request();
+    return false;
   }
 
   /** Whether the client may forward a write now. If not, it is pumped when its turn comes. */
   takeCredit(client: Client): boolean {
-    const isFair = this.creditQueue.length === 0 || this.allowance-- > 0;
+    const isFair = this.awaitingCredit.size === 0 || this.allowance-- > 0;
     if (isFair && this.forwarder.credits > 0) return true;
-    if (!this.awaitingCredit.has(client)) this.creditQueue.push(client);
     this.awaitingCredit.add(client);
     if (this.forwarder.credits > 0) this.endOfTurn.request();
     return false;
@@ -58,7 +90,7 @@ export class Scheduler {
   }
 
   creditsReturned(): void {
-    if (this.creditQueue.length > 0) this.endOfTurn.request();
+    if (this.awaitingCredit.size > 0) this.endOfTurn.request();
   }
 
   setStalled(connection: Connection, isStalled: boolean): void {
@@ -66,23 +98,49 @@ export class Scheduler {
     else if (this.stalled.size > 0) this.stalled.delete(connection);
   }
 
-  keepStalledAlive(): void {
+  forget(client: Client): void {
+    for (const line of [this.ready, this.awaitingCredit, this.costly, this.postponed]) line.delete(client);
+    this.stalled.delete(client.connection);
+  }
+
+  tick(): void {
     for (const connection of this.stalled) this.forwarder.touch(connection);
+    for (const client of this.postponed) this.schedule(client);
+    this.postponed.clear();
+    this.mayCongest = true;
+    if (this.costly.size > 0) this.endOfTurn.request();
+  }
+
+  private get hasCredits(): boolean {
+    return this.serving.mode === "serving" && this.forwarder.credits > 0;
   }
 
   private finishTurn(): void {
-    const { creditQueue } = this;
-    [this.due, this.scheduled] = [this.scheduled, this.due];
-    while (this.serving.mode === "serving" && creditQueue.length > 0 && this.forwarder.credits > 0) {
-      const client = creditQueue.shift() as Client;
-      this.awaitingCredit.delete(client);
+    this.serveLine(this.awaitingCredit, () => {
       this.allowance = CREDITS_PER_ROUND;
-      client.pump();
-    }
+      return this.hasCredits;
+    });
     this.allowance = 0;
-    for (const client of this.due) {
-      this.due.delete(client);
+    this.serveLine(this.ready, () => true);
+    this.serveLine(this.costly, (client) => {
+      const mayGoOn = this.mayCongest || !this.connections.isCongested;
+      this.mayCongest = false;
+      this.costlyTurn = client;
+      return mayGoOn;
+    });
+    this.costlyTurn = undefined;
+  }
+
+  /** The first in each line is served even when the budget is spent, so that no line can starve another. */
+  private serveLine(line: Set<Client>, admit: (client: Client) => boolean): void {
+    let left = line.size;
+    for (const client of line) {
+      if (left-- === 0 || !admit(client)) return;
+      line.delete(client);
       client.pump();
+      if (line.size === 0 || !this.budget.isSpent) continue;
+      this.endOfTurn.request();
+      return;
     }
   }
 }

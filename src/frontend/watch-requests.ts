@@ -3,7 +3,11 @@ import { MalformedError, type Reader } from "../protocol/jute.ts";
 import { Field, NO_NODE } from "../tree/nodes.ts";
 import type { Call } from "./call.ts";
 import type { Handlers } from "./responder.ts";
-import { WATCH_KINDS, type Watches, type WatchKind } from "./watches.ts";
+import { WATCH_KINDS, type WatchKind } from "./watch-table.ts";
+import type { Watches } from "./watches.ts";
+
+/** An event that makes up for a missed one has -1 in both halves of its zxid. */
+const NO_ZXID = -1;
 
 function readPath(body: Reader): string {
   const path = body.string("latin1");
@@ -30,8 +34,9 @@ function setWatches(call: Call, watches: Watches, withPersistent: boolean): numb
 
   const restore = (kind: WatchKind, paths: string[], missedEvent: (node: number) => number | false): void => {
     for (const path of paths) {
+      call.pulse();
       const event = missedEvent(nodes.findPath(path));
-      if (event) connection.output.event(event, path, true);
+      if (event) connection.output.event(event, path, NO_ZXID, NO_ZXID);
       else watches.add(kind, connection, path);
     }
   };

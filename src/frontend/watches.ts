@@ -1,135 +1,185 @@
 import type { Authority } from "../auth/authority.ts";
+import { TurnBudget } from "../base/turn-budget.ts";
+import { TurnTask } from "../base/turn-task.ts";
 import type { Clock } from "../contracts/host.ts";
 import { EventType, Permission } from "../protocol/codes.ts";
 import { parentPath } from "../protocol/paths.ts";
 import type { Acl } from "../protocol/records.ts";
 import type { ChangeObserver } from "../tree/apply.ts";
+import type { Transactions } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
-import { RecursiveWatchIndex, Watcher, WatchIndex } from "./watch-index.ts";
+import { EventQueue, eventsOf, type WatchEvent } from "./event-queue.ts";
 import { WatchReports } from "./watch-reports.ts";
+import { type Watch, Watcher, type WatchKind, WatchTable } from "./watch-table.ts";
 
-const MAX_PATH_BYTES = 512 * 1024 * 1024;
-/** A closed connection's watches go at once, unless there are more than this. Then this many go each turn. */
-const REAP_SLICE = 20_000;
+/** Events that wait take at most this much heap. It is some 200,000 of them, which one watcher takes in a short turn. */
+const MAX_QUEUED_BYTES = 32 * 1024 * 1024;
+/** The watches of closed connections are removed this many at a time. */
+const REAP_SLICE = 2000;
 
-export const WATCH_KINDS = ["data", "children", "persistent", "recursive"] as const;
-export type WatchKind = (typeof WATCH_KINDS)[number];
+export interface WatchSettings {
+  readonly maxWatches: number;
+  readonly limits: { readonly watchBytes: number };
+}
 
-/** All watches on this server, and the events that changes cause. ZooKeeper calls this WatchManager. */
+export interface WatchParts {
+  readonly settings: WatchSettings;
+  readonly clock: Clock;
+  readonly pulse: () => void;
+  readonly authority: Authority;
+  readonly connections: Pick<Connections, "checkBacklog" | "drop">;
+}
+
+/**
+ * All watches on this server, and the events that changes cause. ZooKeeper calls this WatchManager. Events are written
+ * out in slices, so whoever answers a connection calls `catchUp` first.
+ */
 export class Watches {
   readonly reports: WatchReports;
-  private readonly indexes = {
-    data: new WatchIndex(),
-    children: new WatchIndex(),
-    persistent: new WatchIndex(),
-    recursive: new RecursiveWatchIndex(),
-  };
+  private readonly table = new WatchTable();
+  private readonly queue = new EventQueue();
   private readonly watchers = new Map<Connection, Watcher>();
-  private eventNumber = 0;
   /** Their connections have closed, but they still have watches. */
   private readonly reaping = new Set<Watcher>();
+  private readonly budget: TurnBudget;
+  private readonly nextSlice: TurnTask;
+  private readonly maxQueuedBytes: number;
+  private eventNumber = 0;
 
-  constructor(
-    private readonly maxWatches: number,
-    private readonly clock: Clock,
-    private readonly authority: Authority,
-    private readonly connections: Pick<Connections, "checkBacklog" | "drop">,
-  ) {
-    const { data, persistent, recursive } = this.indexes;
-    // ZooKeeper's reports leave out one-shot watches on children too.
-    this.reports = new WatchReports([data, persistent, recursive], this.watchers);
+  constructor(private readonly parts: WatchParts) {
+    this.reports = new WatchReports(this.table, this.watchers);
+    this.budget = new TurnBudget(parts.clock);
+    this.nextSlice = new TurnTask(parts.clock, () => this.work());
+    this.maxQueuedBytes = Math.min(MAX_QUEUED_BYTES, parts.settings.limits.watchBytes / 4);
   }
 
   get count(): number {
-    const { data, children, persistent, recursive } = this.indexes;
-    return data.count + children.count + persistent.count + recursive.count;
-  }
-
-  private get pathBytes(): number {
-    const { data, children, persistent, recursive } = this.indexes;
-    return data.pathBytes + children.pathBytes + persistent.pathBytes + recursive.pathBytes;
+    return this.table.count;
   }
 
   has(kind: WatchKind, connection: Connection, path: string): boolean {
-    const watcher = this.watchers.get(connection);
-    return watcher !== undefined && this.indexes[kind].has(watcher, path);
+    return this.find(kind, connection, path) !== undefined;
   }
 
-  /** A watch cannot be refused, so at the limit the connection with the most of them is closed. */
+  /** A watch cannot be refused, so at a limit the connection with the most of them is closed. */
   add(kind: WatchKind, connection: Connection, path: string): void {
     if (!connection.isOpen) return;
     const watcher = this.watchers.get(connection) ?? new Watcher(connection);
     if (watcher.count === 0) this.watchers.set(connection, watcher);
-    this.indexes[kind].add(watcher, path);
-    const { connections, maxWatches } = this;
-    if (this.count <= maxWatches && this.pathBytes <= MAX_PATH_BYTES) return;
-    const [closed] = this.reaping;
-    const greediest = (measure: "count" | "pathBytes"): Connection =>
-      [...this.watchers.values()].reduce((one, other) => (other[measure] > one[measure] ? other : one)).connection;
-    if (closed) this.reapSlice(closed);
-    else if (this.pathBytes > MAX_PATH_BYTES) {
-      connections.drop(greediest("pathBytes"), "watched paths take too much memory, and its own take the most");
-    } else connections.drop(greediest("count"), `zabra.maxWatches is ${maxWatches}, and it has the most`);
+    const watched = this.table.add(kind, watcher, path);
+    if (!watched) return;
+    this.queue.endRun(watched);
+    const { maxWatches, limits } = this.parts.settings;
+    if (this.count > maxWatches) this.makeRoom("count", `zabra.maxWatches is ${maxWatches}, and it has the most`);
+    else if (this.table.heapBytes > limits.watchBytes) {
+      this.makeRoom("bytes", `watches may take ${limits.watchBytes} bytes of memory, and its own take the most`);
+    }
   }
 
   remove(kind: WatchKind, connection: Connection, path: string): void {
-    const watcher = this.watchers.get(connection);
-    if (watcher) this.indexes[kind].remove(watcher, path);
+    const watch = this.find(kind, connection, path);
+    if (watch) this.table.remove(watch);
   }
 
   connectionClosed(connection: Connection): void {
     const watcher = this.watchers.get(connection);
+    if (!watcher) return;
     this.watchers.delete(connection);
-    if (watcher) this.reap(watcher);
+    this.reaping.add(watcher);
+    this.nextSlice.request();
+  }
+
+  /** Writes the events that the connection is due, which must precede any reply that could show their changes. */
+  catchUp(connection: Connection): void {
+    const watcher = this.queue.isEmpty ? undefined : this.watchers.get(connection);
+    if (watcher) this.deliver(watcher);
+  }
+
+  /** Does one turn's share of delivering and tidying. */
+  work(): void {
+    for (const watcher of this.queue.watchers) {
+      if (this.mustPause()) return;
+      this.deliver(watcher);
+    }
+    while (this.reaping.size > 0 && !this.mustPause()) this.reapSlice();
   }
 
   /** The node's event comes first, then the parent's. A connection gets each once, however many watches match. */
-  readonly observer: ChangeObserver = (event, change, _transaction, acl, parentAcl) => {
-    const { data, children, persistent, recursive } = this.indexes;
+  readonly observer: ChangeObserver = (type, change, transaction, acl, parentAcl) => {
+    const { table } = this;
     const { path } = change;
-    this.eventNumber++;
-    this.fire(data, path, event, path, acl);
-    if (event === EventType.deleted) this.fire(children, path, event, path, acl);
-    this.fire(persistent, path, event, path, acl);
-    if (recursive.count > 0) {
-      for (const watched of recursive.lengths.candidatesFor(path)) this.fire(recursive, watched, event, path, acl);
+    const event = this.eventOf(type, path, acl, transaction);
+    this.fire("data", path, event);
+    if (type === EventType.deleted) this.fire("children", path, event);
+    this.fire("persistent", path, event);
+    if (table.pathCount("recursive") > 0) {
+      for (const watched of table.recursiveLengths.candidatesFor(path)) this.fire("recursive", watched, event);
     }
-    if (!parentAcl) return;
-    const parent = parentPath(path);
-    this.eventNumber++;
-    this.fire(children, parent, EventType.childrenChanged, parent, parentAcl);
-    this.fire(persistent, parent, EventType.childrenChanged, parent, parentAcl);
+    if (parentAcl && table.pathCount("children") + table.pathCount("persistent") > 0) {
+      const parents = this.eventOf(EventType.childrenChanged, parentPath(path), parentAcl, transaction);
+      this.fire("children", parents.path, parents);
+      this.fire("persistent", parents.path, parents);
+    }
+    // Changes come faster than their events leave, so applying them has to wait.
+    if (this.queue.heapBytes > this.maxQueuedBytes) for (const watcher of this.queue.watchers) this.deliver(watcher);
   };
 
-  private fire(index: WatchIndex, watched: string, event: number, path: string, acl: readonly Acl[]): void {
-    const watchers = index.count > 0 && index.watchersOf(watched);
-    if (!watchers) return;
-    const isOneShot = index === this.indexes.data || index === this.indexes.children;
-    for (const watcher of watchers) {
-      const { connection } = watcher;
-      if (isOneShot) index.remove(watcher, watched);
-      if (!watcher.takeEvent(this.eventNumber) || !this.connections.checkBacklog(connection)) continue;
-      if (this.authority.permits(acl, Permission.read, connection.login.identities))
-        connection.output.event(event, path);
+  private eventOf(type: number, path: string, acl: readonly Acl[], { epoch, counter }: Transactions): WatchEvent {
+    return { number: ++this.eventNumber, type, path, acl, epoch, counter };
+  }
+
+  private fire(kind: WatchKind, path: string, event: WatchEvent): void {
+    const watched = this.table.find(kind, path);
+    if (!watched) return;
+    if (watched.isOneShot) this.table.unlist(watched);
+    this.queue.post(watched, event);
+  }
+
+  private deliver(watcher: Watcher): void {
+    const { authority, connections, pulse } = this.parts;
+    const { connection } = watcher;
+    const runs = this.queue.take(watcher);
+    for (const { watched } of runs) {
+      const spent = watched.isOneShot && watched.watchOf(watcher);
+      if (spent) this.table.remove(spent);
+    }
+    for (const event of eventsOf(runs)) {
+      pulse();
+      if (!connections.checkBacklog(connection)) return;
+      const { type, path, acl, epoch, counter } = event;
+      if (authority.permits(acl, Permission.read, connection.login.identities))
+        connection.output.event(type, path, epoch, counter);
     }
   }
 
-  private reap(watcher: Watcher): void {
-    this.reapSlice(watcher);
-    if (watcher.count === 0) return;
-    this.reaping.add(watcher);
-    this.clock.defer(() => this.reap(watcher));
+  private mustPause(): boolean {
+    if (!this.budget.isSpent) return false;
+    this.nextSlice.request();
+    return true;
   }
 
-  private reapSlice(watcher: Watcher): void {
+  private find(kind: WatchKind, connection: Connection, path: string): Watch | undefined {
+    const watcher = this.watchers.get(connection);
+    return watcher && this.table.find(kind, path)?.watchOf(watcher);
+  }
+
+  private makeRoom(measure: "count" | "bytes", reason: string): void {
+    if (this.reaping.size === 0) {
+      const greediest = [...this.watchers.values()].reduce((one, other) =>
+        other[measure] > one[measure] ? other : one,
+      );
+      this.parts.connections.drop(greediest.connection, reason);
+    }
+    this.reapSlice();
+  }
+
+  private reapSlice(): void {
     let allowance = REAP_SLICE;
-    for (const index of Object.values(this.indexes)) {
-      for (const path of index.byWatcher.get(watcher) ?? []) {
-        if (allowance-- === 0) return;
-        index.remove(watcher, path);
-      }
+    for (const watcher of this.reaping) {
+      for (; watcher.first && allowance > 0; allowance--) this.table.remove(watcher.first);
+      if (watcher.first) return;
+      this.reaping.delete(watcher);
     }
-    this.reaping.delete(watcher);
   }
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import type { Authority, ClientPeer } from "../auth/authority.ts";
 import { AwakeClock } from "../base/awake-clock.ts";
+import { KeepAlive } from "../base/keep-alive.ts";
 import { limitedWarnings, type Warn } from "../base/warnings.ts";
 import type { Auditor } from "../contracts/audit.ts";
 import { type Batch, BatchKind } from "../contracts/batch.ts";
@@ -40,6 +41,7 @@ export interface ReplicaHooks {
 export class Replica implements AdminView {
   readonly listings: Listings;
   private readonly awake: AwakeClock;
+  private readonly keepAlive: KeepAlive;
   private readonly warn: Warn;
   private readonly state: ServingState;
   private readonly database: Database;
@@ -59,18 +61,20 @@ export class Replica implements AdminView {
   ) {
     const { authority, answerWord, audit } = hooks;
     this.awake = new AwakeClock(host.clock, 2 * settings.heartbeatInterval);
+    this.keepAlive = new KeepAlive(host.clock, settings.heartbeatInterval, () => this.replication.sayBusy());
     this.warn = limitedWarnings(host.clock, host.log);
     this.state = new ServingState(this.awake, () => this.frontend.modeChanged());
     this.database = new Database(host.clock, host.random);
     this.store = new Store(host, settings, () => this.replication.onDurable());
 
     const { awake, warn, state, database, store } = this;
-    const common = { settings, host, awake, warn };
+    const { pulse } = this.keepAlive;
+    const common = { settings, host, awake, warn, pulse };
     const committedLog = new CommittedLog(store, database);
     const epochs = (): readonly EpochStart[] => this.replication.snapshotHead.epochs ?? [];
     const applied = { database, committedLog, epochs };
     this.frontend = new Frontend({ ...common, ...applied, authority, serving: state, answerWord, audit });
-    this.applier = new Applier(database, this.frontend.listener, awake);
+    this.applier = new Applier(database, this.frontend.listener, pulse);
     this.replication = replicate({ ...common, journal: store, application: this.application() });
     this.listings = new Listings(host.clock, awake, database, this.frontend, () => state.sequencer);
   }
@@ -194,12 +198,12 @@ export class Replica implements AdminView {
       load: (head) => applier.load(head),
       apply: (batch) => this.apply(batch),
       digest: () => database.tree.digest,
-      longestStep: () => applier.longestStep(),
       serve: (upstream, leadership) => this.serve(upstream, leadership),
       leaderLost: (handedOver) => this.leaderLost(handedOver),
       barrierPassed: (id) => frontend.barrierPassed(id),
       noticed: (moved) => frontend.sessionMoved(moved.long()),
       forwarded: (origin, entries) => state.sequencer?.forwarded(origin, entries),
+      afterForwarded: (origin, reached) => state.sequencer?.afterForwarded(origin, reached),
       originLost: (origin) => state.sequencer?.originLost(origin),
       membershipChanged: (membership) => {
         // A version at counter 0 was made by the first leader, not by a reconfig.
@@ -211,6 +215,7 @@ export class Replica implements AdminView {
   private apply(batch: Batch): void {
     this.applier.apply(batch);
     this.store.snapshots.countApplied(batch.count, batch.bytes.length);
+    this.state.sequencer?.applied();
     if (!this.state.isLeading || batch.kind !== BatchKind.transactions) return;
     const first = new Transactions(batch);
     if (first.next()) this.hooks.committed?.(batch.bytes.length, Math.max(0, this.host.clock.wallTime() - first.time));
@@ -221,7 +226,7 @@ export class Replica implements AdminView {
     const { epoch } = upstream;
     if (state.current.mode !== "waiting" || state.current.nextEpoch !== epoch) frontend.dropSessions();
     database.showMembership(this.membership);
-    const parts = { settings, host, awake, warn, database, rules: this.hooks.authority };
+    const parts = { settings, host, awake, warn, pulse: this.keepAlive.pulse, database, rules: this.hooks.authority };
     const sequencer = leadership && new Sequencer(parts, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
     state.enter({ mode: "serving", epoch, sequencer });
@@ -249,6 +254,7 @@ export class Replica implements AdminView {
   private tick(): void {
     const { database, replication, state, store } = this;
     this.awake.beat();
+    this.keepAlive.ticked();
     replication.tick();
     if (state.mode === "loading" || state.mode === "stopped") return;
     state.sequencer?.tick();

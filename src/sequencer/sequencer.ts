@@ -1,6 +1,8 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
+import { Queue } from "../base/queue.ts";
+import { TurnBudget } from "../base/turn-budget.ts";
+import { TurnTask } from "../base/turn-task.ts";
 import type { Warn } from "../base/warnings.ts";
-import { Entry } from "../contracts/forwarding.ts";
 import type { Host } from "../contracts/host.ts";
 import type { Membership } from "../contracts/membership.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
@@ -11,25 +13,23 @@ import { operationOf } from "../protocol/operations.ts";
 import { type Identity, readIdentity } from "../protocol/records.ts";
 import { hex } from "../protocol/zxid.ts";
 import type { AccessRules } from "../tree/acls.ts";
-import { ROOT } from "../tree/nodes.ts";
+import { isClosing } from "../tree/closing-sessions.ts";
 import { isPassword } from "../tree/passwords.ts";
 import { Preparer, type PrepareSettings, type Requester } from "../tree/prepare.ts";
-import {
-  beginTransaction,
-  NO_ORIGIN,
-  refuseTransaction,
-  type SessionKey,
-  sessionKey,
-  type TransactionHeader,
-  TxnType,
-} from "../tree/transactions.ts";
+import { NO_ORIGIN, type SessionKey, sessionKey, type TransactionHeader } from "../tree/transactions.ts";
 import type { Tree } from "../tree/tree.ts";
+import { Backlog, type RequestGroup, type Work } from "./backlog.ts";
+import { ContainerManager } from "./container-manager.ts";
+import { ProposalWindow } from "./proposal-window.ts";
+import { Proposer } from "./proposer.ts";
 import { type ReconfigSettings, type Refused, requestedMembership } from "./reconfig.ts";
+import { type CloseLimits, SessionCloser } from "./session-closer.ts";
 import { type LiveSession, SessionTracker } from "./session-tracker.ts";
 
 export interface SequencerSettings extends PrepareSettings, ReconfigSettings {
   readonly tickTime: number;
   readonly containerCheckInterval: number;
+  readonly limits: PrepareSettings["limits"] & CloseLimits;
 }
 
 export interface SequencerParts {
@@ -37,15 +37,15 @@ export interface SequencerParts {
   readonly host: Pick<Host, "clock" | "log" | "random">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
+  readonly pulse: () => void;
   readonly rules: AccessRules;
   /** The applied state. */
   readonly database: { readonly tree: Tree; readonly zxid: bigint };
 }
 
 const NO_SESSION = sessionKey(0n);
-/** Each tick does this much of the search for expired containers and TTL nodes. */
-const SWEEP_SLOTS = 50_000;
-const SWEEP_DELETES = 2000;
+/** Reading the clock costs a tenth of a small write, so it is read once for this many changes. */
+const CHANGES_PER_CHECK = 32;
 
 /** Who sent a group of forwarded requests. Most nodes are open to all, so identities are decoded only if asked for. */
 class Sender implements Requester {
@@ -60,31 +60,55 @@ class Sender implements Requester {
   ) {}
 
   get identities(): readonly Identity[] {
-    this.decoded ??= this.encoded.list(readIdentity);
+    const { bytes, offset, end } = this.encoded;
+    this.decoded ??= new Reader(bytes, offset, end).list(readIdentity);
     return this.decoded;
   }
 }
 
-/** The leader's work: it puts all servers' writes in one order, and decides when sessions and nodes expire. */
+/**
+ * The leader's work: it puts all servers' writes in one order, and decides when sessions and nodes expire. It works in
+ * slices, and stops while the proposal window is full, so that no load can keep a leader from its heartbeats.
+ */
 export class Sequencer {
   private readonly tracker: SessionTracker;
   private readonly preparer: Preparer;
+  private readonly window: ProposalWindow;
+  private readonly proposer: Proposer;
+  private readonly closer: SessionCloser;
+  private readonly containers: ContainerManager;
+  private readonly backlog = new Backlog();
+  private readonly budget: TurnBudget;
+  private readonly nextSlice: TurnTask;
+  /** These sessions have ended, though no client waits for that, and are yet to be closed. */
+  private readonly ended = new Queue<SessionKey>();
+  /** While some session is overdue, this is the last zxid of the last slice of expiry. The next waits until that is applied. */
+  private expiringThrough: bigint | undefined = undefined;
+  /** A client's closeSession that takes several slices. Its server awaits it before any later write, so the backlog waits. */
+  private closing: { readonly by: TransactionHeader; readonly through: bigint } | undefined = undefined;
+  private checkAt = 0;
   private lastSessionNumber = 0n;
-  private sweepAt: number;
-  private sweepCursor: number | undefined = undefined;
 
   constructor(
     private readonly parts: SequencerParts,
     private readonly leadership: Leadership,
     private readonly memberships: () => readonly Membership[],
   ) {
-    const { rules, awake, database, settings, warn } = parts;
-    this.preparer = new Preparer(database.tree, rules, settings, warn);
+    const { rules, awake, database, host, pulse, settings, warn } = parts;
+    const { tree } = database;
     this.tracker = new SessionTracker(awake, settings.tickTime);
-    this.sweepAt = awake.now() + settings.containerCheckInterval;
-    // Nobody knows when the old leader last heard of them, so each gets a full timeout.
-    for (const { id, timeout, password } of database.tree.sessions.values()) {
-      this.tracker.add(sessionKey(id), timeout, password);
+    this.preparer = new Preparer(tree, rules, settings, warn, pulse);
+    this.window = new ProposalWindow(settings.limits.transactionBytes);
+    this.proposer = new Proposer(leadership, this.preparer, this.window);
+    this.closer = new SessionCloser(settings.limits, host.clock, this.preparer.pending, this.proposer);
+    this.containers = new ContainerManager(settings.containerCheckInterval, awake, tree, this.preparer, this.proposer);
+    this.budget = new TurnBudget(host.clock);
+    this.nextSlice = new TurnTask(host.clock, () => this.work());
+    for (const { id, timeout, password } of tree.sessions.values()) {
+      pulse();
+      // Nobody knows when the old leader last heard of a session, so each gets a full timeout.
+      if (isClosing(password)) this.ended.push(sessionKey(id));
+      else this.tracker.add(sessionKey(id), timeout, password);
     }
   }
 
@@ -93,71 +117,136 @@ export class Sequencer {
     return this.tracker.deadlines();
   }
 
+  /** It keeps the entries' bytes until they are ordered. */
   forwarded(origin: number, entries: Reader): void {
-    const time = this.parts.host.clock.wallTime();
-    this.preparer.pending.settle(this.parts.database.zxid, this.leadership.proposed);
-    while (entries.remaining > 0) {
-      const entry = entries.byte();
-      if (entry === Entry.requests) this.requests(origin, entries, time);
-      else if (entry === Entry.touch) this.admit(origin, this.tracker.get(entries.long()), entries.int());
-      else if (entry === Entry.open) this.open(origin, entries.int(), entries.int(), time);
-      else if (entry === Entry.claim) this.claim(origin, entries.long(), entries.int(), entries.buffer());
-      else throw new MalformedError(`unknown entry ${entry}`);
-    }
+    this.backlog.add(origin, entries, (id, timeout) => this.admit(origin, this.tracker.get(id), timeout));
+    this.work();
+  }
+
+  /** Calls back once all that has been forwarded so far is proposed. */
+  afterForwarded(origin: number, reached: () => void): void {
+    if (this.backlog.first || this.closing) this.backlog.addBarrier(origin, reached);
+    else reached();
   }
 
   /** That server's clients may have been heard until a moment ago, so each gets a full timeout. */
   originLost(origin: number): void {
     this.tracker.touchAllOf(origin);
+    this.backlog.removeAllOf(origin);
+  }
+
+  /** A batch has been applied, which makes room in the window. */
+  applied(): void {
+    this.window.applied(this.parts.database.zxid);
+    if (this.backlog.first || this.closing || this.expiringThrough !== undefined) this.nextSlice.request();
   }
 
   tick(): void {
     if (!this.leadership.accepting) return;
-    for (const session of this.tracker.overdue((origin) => this.leadership.heardFrom(origin))) {
-      this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`, {
-        event: "session_expired",
-        session: session.key.id,
-        timeout: session.timeout,
-      });
-      this.close(session, this.unasked(session.key));
-    }
-    this.sweep();
+    this.expiringThrough ??= 0n;
+    if (!this.window.isFull) this.containers.sweep(this.unasked(NO_SESSION), () => this.mustPause());
+    this.work();
   }
 
   expire(id: bigint): boolean {
     const session = this.tracker.get(id);
     if (!session || !this.leadership.accepting) return false;
-    this.close(session, this.unasked(session.key));
+    this.end(session);
+    this.expiringThrough ??= 0n;
+    this.work();
     return true;
   }
 
-  private requests(origin: number, entries: Reader, time: number): void {
-    const { bytes, view } = entries;
-    const id = entries.long();
-    const identitiesLength = entries.int();
-    const identitiesAt = entries.skip(identitiesLength);
+  /** Expiry goes first, but has only one slice in flight. So neither it nor the clients can starve the other. */
+  private work(): void {
+    const { backlog, budget, leadership, window } = this;
+    if (!leadership.accepting) return;
+    const { zxid } = this.parts.database;
+    this.preparer.pending.settle(zxid, leadership.proposed);
+    if (this.expiringThrough !== undefined && this.expiringThrough <= zxid && !window.isFull) this.expireSlice();
+    if (this.closing && this.closing.through <= zxid && !window.isFull) this.close(this.closing.by);
+    for (let work = backlog.first; work && !this.closing && !window.isFull; work = backlog.first) {
+      if (budget.isSpent) {
+        this.nextSlice.request();
+        break;
+      }
+      if (this.perform(work)) backlog.removeFirst();
+    }
+    window.mark(leadership.proposed);
+  }
+
+  private mustPause(): boolean {
+    if (this.window.isFull) return true;
+    const { changeCount } = this.preparer;
+    if (changeCount < this.checkAt) return false;
+    this.checkAt = changeCount + CHANGES_PER_CHECK;
+    return this.budget.isSpent;
+  }
+
+  private expireSlice(): void {
+    const { ended, leadership } = this;
+    const overdue = this.tracker.overdue((origin) => leadership.heardFrom(origin));
+    do {
+      const session = ended.length === 0 ? overdue.next().value : undefined;
+      if (session) {
+        this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`, {
+          event: "session_expired",
+          session: session.key.id,
+          timeout: session.timeout,
+        });
+        this.end(session);
+      }
+      const key = ended.at(0);
+      if (!key) {
+        this.expiringThrough = undefined;
+        return;
+      }
+      if (!this.closer.step(this.unasked(key))) break;
+      ended.shift();
+    } while (!this.window.isFull && !this.budget.isSpent);
+    this.expiringThrough = leadership.proposed;
+  }
+
+  private end(session: LiveSession): void {
+    this.tracker.remove(session);
+    this.ended.push(session.key);
+  }
+
+  /** Returns whether it is done. */
+  private perform(work: Work): boolean {
+    if (work.kind === "requests") return this.order(work);
+    if (work.kind === "open") this.open(work.origin, work.timeout, work.serverId);
+    else if (work.kind === "claim") this.claim(work.origin, work.session, work.timeout, work.password);
+    else work.reached();
+    return true;
+  }
+
+  private order({ origin, session: id, identities, frames }: RequestGroup): boolean {
+    const { proposer } = this;
     const session = this.tracker.get(id);
-    let code = this.admit(origin, session);
-    const by = new Sender(
-      origin,
-      session?.key ?? sessionKey(id),
-      time,
-      new Reader(bytes, identitiesAt, entries.offset, view),
-    );
-    const body = new Reader(bytes, 0, 0, view);
-    for (let count = entries.int(); count > 0; count--) {
-      body.offset = entries.skip(entries.int());
-      body.end = entries.offset;
+    const code = this.admit(origin, session);
+    const by = new Sender(origin, session?.key ?? sessionKey(id), this.parts.host.clock.wallTime(), identities);
+    const body = new Reader(frames.bytes, 0, 0, frames.view);
+    while (frames.remaining > 0) {
+      body.offset = frames.skip(frames.int());
+      body.end = frames.offset;
       by.xid = body.int();
       const op = body.int();
-      if (!session || code !== Code.Ok) this.refuse(by, code);
+      if (!session || code !== Code.Ok) proposer.refuse(by, code);
       else if (op === Op.closeSession) {
-        this.close(session, by);
-        code = Code.SessionExpired;
+        this.tracker.remove(session);
+        this.close(by);
+        break;
       } else if (op === Op.reconfig) this.reconfig(body, by);
-      else if (operationOf(op).kind === "write") this.preparer.request(op, body, by, this.leadership.propose());
-      else this.refuse(by, Code.Unimplemented);
+      else if (operationOf(op).kind === "write") proposer.write(op, body, by);
+      else proposer.refuse(by, Code.Unimplemented);
+      if (this.mustPause()) break;
     }
+    return frames.remaining === 0;
+  }
+
+  private close(by: TransactionHeader): void {
+    this.closing = this.closer.step(by) ? undefined : { by, through: this.leadership.proposed };
   }
 
   /** Whether the origin may speak for the session. If so, the session lives on. */
@@ -183,7 +272,8 @@ export class Sequencer {
   }
 
   /** Ids look like ZooKeeper's: a byte of the server's id, forty bits of the time, and a counter. */
-  private open(origin: number, timeout: number, serverId: number, time: number): void {
+  private open(origin: number, timeout: number, serverId: number): void {
+    const time = this.parts.host.clock.wallTime();
     const fromTime = BigInt.asUintN(56, BigInt(time) << 16n);
     // The counter starts anywhere in its lower half, or a clock that has stepped back would bring old ids again.
     const fresh = fromTime + BigInt(Math.floor(this.parts.host.random.fraction() * 2 ** 15));
@@ -194,18 +284,7 @@ export class Sequencer {
     const session = sessionKey(id);
     const password = this.parts.host.random.bytes(PASSWORD_BYTES).toString("latin1");
     this.tracker.add(session, timeout, password, origin);
-    const out = this.leadership.propose();
-    const start = beginTransaction(out, TxnType.createSession, { origin, session, xid: 0, time });
-    out.int(timeout).byteString(password).endSized(start);
-  }
-
-  private close(session: LiveSession, by: TransactionHeader): void {
-    const { leadership, preparer } = this;
-    const { paths, overflow } = preparer.ephemeralsOf(session.key.id);
-    this.tracker.remove(session);
-    for (const path of overflow)
-      preparer.deleteAll(TxnType.delete, [path], this.unasked(session.key), leadership.propose());
-    preparer.deleteAll(TxnType.closeSession, paths, by, leadership.propose());
+    this.proposer.openSession({ origin, session, xid: 0, time }, timeout, password);
   }
 
   private reconfig(body: Reader, by: Requester): void {
@@ -213,7 +292,7 @@ export class Sequencer {
     const next = this.checkReconfig(body, by);
     if ("code" in next) {
       parts.warn("reconfig", `Refused a reconfig, because ${next.reason}`);
-      this.refuse(by, next.code);
+      this.proposer.refuse(by, next.code);
       return;
     }
     const membership = { ...next, version: leadership.proposed + 1n };
@@ -234,33 +313,6 @@ export class Sequencer {
       if (error instanceof MalformedError) return { code: Code.MarshallingError, reason: error.message };
       throw error;
     }
-  }
-
-  private refuse(by: TransactionHeader, code: number): void {
-    const out = this.leadership.propose();
-    const start = beginTransaction(out, TxnType.error, by);
-    refuseTransaction(out, start, code);
-    out.endSized(start);
-  }
-
-  private sweep(): void {
-    const { awake, database, settings } = this.parts;
-    if (this.sweepCursor === undefined) {
-      if (awake.now() < this.sweepAt) return;
-      this.sweepAt = awake.now() + settings.containerCheckInterval;
-      if (database.tree.expirableCount === 0) return;
-    }
-    const by = this.unasked(NO_SESSION);
-    const { slots } = database.tree.nodes;
-    let node = this.sweepCursor ?? ROOT;
-    this.preparer.pending.settle(database.zxid, this.leadership.proposed);
-    for (let end = Math.min(slots, node + SWEEP_SLOTS), deletes = 0; node < end && deletes < SWEEP_DELETES; node++) {
-      const path = this.preparer.expiredPath(node, by.time);
-      if (path === undefined) continue;
-      this.preparer.deleteAll(TxnType.deleteContainer, [path], by, this.leadership.propose());
-      deletes++;
-    }
-    this.sweepCursor = node < slots ? node : undefined;
   }
 
   private unasked(session: SessionKey): TransactionHeader {

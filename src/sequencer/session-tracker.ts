@@ -53,19 +53,17 @@ export class SessionTracker {
     for (const session of this.sessions.values()) if (session.owner === origin) this.renew(session);
   }
 
-  /** Returns the sessions past their time. One whose server has not been heard since then waits: that may have news. */
-  overdue(heardFrom: (origin: number) => number | undefined): LiveSession[] {
+  /** Yields the sessions past their time. One whose server has not been heard since then waits: that may have news. */
+  *overdue(heardFrom: (origin: number) => number | undefined): Generator<LiveSession> {
     const now = this.awake.now();
-    const overdue: LiveSession[] = [];
     for (const [bucket, sessions] of this.buckets) {
       const deadline = bucket * this.tickTime;
       if (deadline > now) continue;
       for (const session of sessions) {
         const heardAt = session.owner === undefined ? undefined : heardFrom(session.owner);
-        if (heardAt === undefined || heardAt >= deadline) overdue.push(session);
+        if (heardAt === undefined || heardAt >= deadline) yield session;
       }
     }
-    return overdue;
   }
 
   private renew(session: Tracked): void {

@@ -1,11 +1,9 @@
-import type { AwakeClock } from "../base/awake-clock.ts";
 import type { Batch } from "../contracts/batch.ts";
 import type { SnapshotHead, SnapshotSink, StateMachine } from "../contracts/state-machine.ts";
 import type { Writer } from "../protocol/jute.ts";
 import { applyTransaction, type ChangeObserver } from "../tree/apply.ts";
-import { Transactions, TxnType } from "../tree/transactions.ts";
+import { Transactions } from "../tree/transactions.ts";
 import type { Database } from "./database.ts";
-import { LongSteps } from "./long-steps.ts";
 
 /** Hears of all that happens to the tree, in order. */
 export interface ApplyListener {
@@ -22,19 +20,11 @@ export interface ApplyListener {
 
 /** Applies committed batches to the database. That has one path, and cannot fail. */
 export class Applier implements StateMachine {
-  private readonly longSteps: LongSteps;
-
   constructor(
     private readonly database: Database,
     private readonly listener: ApplyListener,
-    awake: AwakeClock,
-  ) {
-    this.longSteps = new LongSteps(awake, database);
-  }
-
-  longestStep(): number {
-    return this.longSteps.longest();
-  }
+    private readonly pulse: () => void,
+  ) {}
 
   load(head: SnapshotHead): SnapshotSink {
     return this.database.load(head, () => this.listener.beforeReplace());
@@ -47,8 +37,8 @@ export class Applier implements StateMachine {
     while (transaction.next()) {
       const result = listener.beforeTransaction(transaction);
       database.advanceTo(transaction.epoch, transaction.counter);
-      if (transaction.type === TxnType.closeSession) this.longSteps.beforeClose(transaction.session);
-      applyTransaction(database.tree, transaction, listener.observer, result);
+      this.pulse();
+      applyTransaction(database.tree, transaction, listener.observer, result, this.pulse);
       listener.afterTransaction(transaction);
     }
     database.advanceToZxid(batch.last);

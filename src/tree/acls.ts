@@ -43,6 +43,8 @@ const heapCost = ({ entries, wire }: EncodedAcl): number =>
 /** Equal ACLs are stored once, for as long as a node has them. */
 export class AclTable {
   heapBytes = 0;
+  /** The bytes of the longest ACL that it has ever had. */
+  longest = 0;
   private readonly byId: (SharedAcl | undefined)[] = [];
   private readonly byWire = new Map<string, SharedAcl>();
   private readonly unusedIds: number[] = [];
@@ -71,6 +73,7 @@ export class AclTable {
     const hash = hashBytes(0, viewOf(Buffer.from(wire, "latin1")), 0, wire.length);
     const id = this.unusedIds.pop() ?? this.byId.length;
     const acl = { entries: decodeAcl(wire).entries, wire, id, hash, users: 0 };
+    this.longest = Math.max(this.longest, wire.length);
     this.byId[id] = acl;
     this.byWire.set(key, acl);
     this.heapBytes += heapCost(acl);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { EventType } from "../protocol/codes.ts";
 import type { Writer } from "../protocol/jute.ts";
 import type { Acl } from "../protocol/records.ts";
+import { beginsClose, markClosing } from "./closing-sessions.ts";
 import { Field, Kind, NO_NODE } from "./nodes.ts";
 import { hasQuotas, recordUsage } from "./quotas.ts";
 import { type Change, isCreate, isDelete, type Transactions, TxnType } from "./transactions.ts";
@@ -27,6 +28,7 @@ export function applyTransaction(
   transaction: Transactions,
   observer?: ChangeObserver,
   result?: Writer,
+  pulse?: () => void,
 ): void {
   const { type } = transaction;
   if (type === TxnType.error) return;
@@ -35,7 +37,9 @@ export function applyTransaction(
     tree.openSession(transaction.session, timeout, password);
     return;
   }
+  if (beginsClose(transaction)) markClosing(tree, transaction.session);
   for (let change = transaction.nextChange(); change; change = transaction.nextChange()) {
+    pulse?.();
     const node = applyChange(tree, transaction, change, observer);
     if (!result) continue;
     if (type === TxnType.multi) {

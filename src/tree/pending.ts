@@ -1,3 +1,4 @@
+import { keyOf } from "../base/text-key.ts";
 import { type EncodedAcl, OPEN } from "./acls.ts";
 import { Field, Kind, NO_NODE, ROOT } from "./nodes.ts";
 import type { Tree } from "./tree.ts";
@@ -19,8 +20,9 @@ export class PendingNode {
   mtime = 0;
 }
 
-const ENTRY_WEIGHT = 128;
-const GENERATION_WEIGHT = 512 * 1024;
+/** An entry takes about this much heap, besides its path. */
+const ENTRY_WEIGHT = 256;
+const GENERATION_WEIGHT = 1024 * 1024;
 
 class Generation {
   weight = 0;
@@ -43,10 +45,11 @@ export class PendingTree {
 
   /** The entry for a path, to read and to change. A caller that knows its slot in the tree spares the search. */
   at(path: string, slot?: number): PendingNode {
-    let node = this.young.nodes.get(path);
+    const key = keyOf(path);
+    let node = this.young.nodes.get(key);
     if (!node) {
-      node = this.old.nodes.get(path) ?? this.load(slot ?? this.tree.nodes.findPath(path));
-      this.young.nodes.set(path, node);
+      node = this.old.nodes.get(key) ?? this.load(slot ?? this.tree.nodes.findPath(path));
+      this.young.nodes.set(key, node);
       this.young.weight += ENTRY_WEIGHT + path.length;
     }
     this.undo?.push([node, { ...node }]);
@@ -65,13 +68,13 @@ export class PendingTree {
     return [this.old, this.young].flatMap(({ ephemerals }) => ephemerals.get(session) ?? []);
   }
 
-  /** Visits, once each, the nodes that the session will own. */
-  forEachEphemeral(session: bigint, visit: (path: string, node: PendingNode) => void): void {
+  /** Yields, once each, the paths of the nodes that the session will own. The tree must not change meanwhile. */
+  *ephemeralsOf(session: bigint): Generator<string> {
     const { nodes, sessions } = this.tree;
-    const recent = new Set(this.recentEphemerals(session));
-    const consider = (path: string, slot?: number): void => {
+    const recent = new Map(this.recentEphemerals(session).map((path) => [keyOf(path), path]));
+    const isOwned = (path: string, slot?: number): boolean => {
       const node = this.at(path, slot);
-      if (node.kind === Kind.ephemeral && node.owner === session) visit(path, node);
+      return node.kind === Kind.ephemeral && node.owner === session;
     };
     let [parent, prefix] = [ROOT, ""];
     for (const slot of sessions.get(session)?.ephemerals ?? []) {
@@ -80,10 +83,31 @@ export class PendingTree {
         prefix = parent === ROOT ? "" : nodes.path(parent);
       }
       const path = `${prefix}/${nodes.name(slot)}`;
-      recent.delete(path);
-      consider(path, slot);
+      if (recent.size > 0) recent.delete(keyOf(path));
+      if (isOwned(path, slot)) yield path;
     }
-    for (const path of recent) consider(path);
+    for (const path of recent.values()) if (isOwned(path)) yield path;
+  }
+
+  /** Whether deleting all of the session's ephemerals would stay within these bytes of transaction, and of heap. */
+  closeFits(session: bigint, maxBytes: number, maxHeapBytes: number): boolean {
+    const { tree } = this;
+    const { nodes } = tree;
+    let [bytes, heapBytes] = [0, 0];
+    const fitsWith = (pathLength: number, { wire }: EncodedAcl): boolean => {
+      bytes += pathLength + wire.length;
+      heapBytes += pathLength + ENTRY_WEIGHT;
+      return bytes <= maxBytes && heapBytes <= maxHeapBytes;
+    };
+    for (const slot of tree.sessions.get(session)?.ephemerals ?? []) {
+      let length = 0;
+      for (let at = slot; at !== ROOT; at = nodes.get(at, Field.parent)) length += nodes.get(at, Field.nameLength) + 1;
+      if (!fitsWith(length, tree.acl(slot))) return false;
+    }
+    const isInFlight = (path: string): boolean => nodes.findPath(path) === NO_NODE;
+    return this.recentEphemerals(session).every(
+      (path) => !isInFlight(path) || fitsWith(path.length, this.at(path).acl),
+    );
   }
 
   /** Runs `attempt`, and takes back all its changes unless it returns true. */
@@ -101,7 +125,8 @@ export class PendingTree {
 
   settle(applied: bigint, prepared: bigint): void {
     if (this.young.weight < GENERATION_WEIGHT || applied < this.oldThrough) return;
-    this.old = this.young;
+    // With nothing in flight all entries can go, which frees those of a large step before the next one begins.
+    this.old = applied >= prepared ? new Generation() : this.young;
     this.oldThrough = prepared;
     this.young = new Generation();
   }

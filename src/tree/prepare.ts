@@ -11,6 +11,7 @@ import {
   type ChangeType,
   NO_DATA,
   refuseTransaction,
+  retypeTransaction,
   type TransactionHeader,
   TxnType,
   writeChange,
@@ -25,17 +26,17 @@ export interface PrepareSettings {
   /** At this size the tree refuses to grow. */
   readonly maxTreeBytes: number;
   readonly maxRequestBytes: number;
+  /** ACLs make a transaction larger than its request, so a multi stops at this size. */
+  readonly limits: { readonly transactionBytes: number };
 }
 
 export interface Requester extends TransactionHeader {
   readonly identities: readonly Identity[];
 }
 
-/** ACLs make a transaction larger than its request. A multi stops at this size, and a closeSession is split. */
-const MAX_TRANSACTION_BYTES = 64 * 1024 * 1024;
 /** They go in one step, and at this number it holds the ensemble up for seconds. */
 const MAX_EPHEMERALS_PER_SESSION = 2 ** 20;
-/** When sessions end, the paths of their ephemerals must fit on the leader's heap. */
+/** When sessions end, every server has to log the paths and ACLs of their ephemerals. */
 export const MAX_EPHEMERAL_BYTES = 512 * 1024 * 1024;
 const SEQUENCE_DIGITS = 10;
 
@@ -45,39 +46,35 @@ const SEQUENCE_DIGITS = 10;
  */
 export class Preparer {
   readonly pending: PendingTree;
+  /** How many changes it has decided on so far. */
+  changeCount = 0;
 
   constructor(
     private readonly tree: Tree,
     private readonly rules: AccessRules,
     private readonly settings: PrepareSettings,
     private readonly warn: (topic: string, message: string) => void,
+    private readonly pulse: () => void = () => {},
   ) {
     this.pending = new PendingTree(tree);
   }
 
   /** Writes exactly one transaction: a refusal is ordered like any other write. */
   request(op: number, body: Reader, by: Requester, out: Writer): void {
-    const decoded = decode(op, body);
-    const type = !decoded ? TxnType.error : Array.isArray(decoded) ? TxnType.multi : decoded.type;
-    const start = beginTransaction(out, type, by);
-    if (Array.isArray(decoded)) this.multi(decoded, by, out, start);
-    else {
-      const code = decoded ? this.change(decoded, by, out) : Code.MarshallingError;
-      if (code !== Code.Ok) refuseTransaction(out, start, code);
+    const start = beginTransaction(out, TxnType.multi, by);
+    try {
+      if (op === Op.multi) this.multi(readMulti(body), by, out, start);
+      else {
+        const request = new WriteRequest(op, body);
+        retypeTransaction(out, start, request.type);
+        const code = this.change(request, by, out);
+        if (code !== Code.Ok) refuseTransaction(out, start, code);
+      }
+    } catch (error) {
+      if (!(error instanceof MalformedError)) throw error;
+      refuseTransaction(out, start, Code.MarshallingError);
     }
     out.endSized(start);
-  }
-
-  /** The nodes that end with a session: those for its closeSession, and any that do not fit in one transaction. */
-  ephemeralsOf(session: bigint): { paths: string[]; overflow: string[] } {
-    const paths: string[] = [];
-    const overflow: string[] = [];
-    let size = 0;
-    this.pending.forEachEphemeral(session, (path, node) => {
-      size += path.length + node.acl.wire.length;
-      (size > MAX_TRANSACTION_BYTES ? overflow : paths).push(path);
-    });
-    return { paths, overflow };
   }
 
   /** The path of a container or TTL node whose time has come, given its slot. */
@@ -98,12 +95,15 @@ export class Preparer {
   /** One transaction of `type` that deletes childless nodes, unchecked. */
   deleteAll(
     type: typeof TxnType.delete | typeof TxnType.deleteContainer | typeof TxnType.closeSession,
-    paths: readonly string[],
+    paths: Iterable<string>,
     by: TransactionHeader,
     out: Writer,
   ): void {
     const start = beginTransaction(out, type, by);
-    for (const path of paths) this.unlink(type === TxnType.closeSession ? TxnType.delete : type, path, out);
+    for (const path of paths) {
+      this.countChange();
+      this.unlink(type === TxnType.closeSession ? TxnType.delete : type, path, out);
+    }
     out.endSized(start);
   }
 
@@ -124,7 +124,8 @@ export class Preparer {
   private multi(parts: readonly WriteRequest[], by: Requester, out: Writer, start: number): void {
     this.pending.atomically(() =>
       parts.every((part, index) => {
-        const code = out.length - start > MAX_TRANSACTION_BYTES ? Code.BadArguments : this.change(part, by, out);
+        const code =
+          out.length - start > this.settings.limits.transactionBytes ? Code.BadArguments : this.change(part, by, out);
         if (code !== Code.Ok) refuseTransaction(out, start, code, index, parts.length);
         return code === Code.Ok;
       }),
@@ -133,6 +134,7 @@ export class Preparer {
 
   private change(request: WriteRequest, by: Requester, out: Writer): number {
     const { step, path } = request;
+    this.countChange();
     if (step === "create") return this.create(request, by, out);
     if (step === "delete") return path === null ? Code.MarshallingError : this.delete(request, path, by, out);
     if (!path) return Code.BadArguments;
@@ -147,6 +149,11 @@ export class Preparer {
       case "check":
         return node.kind === Kind.free ? Code.NoNode : this.check(request, path, node, by, out);
     }
+  }
+
+  private countChange(): void {
+    this.changeCount++;
+    this.pulse();
   }
 
   private check(request: WriteRequest, path: string, node: PendingNode, by: Requester, out: Writer): number {
@@ -301,16 +308,6 @@ export class Preparer {
 
   private permits(node: PendingNode, permission: number, by: Requester): boolean {
     return node.acl.entries === OPEN_ACL || this.rules.permits(node.acl.entries, permission, by.identities);
-  }
-}
-
-/** Returns undefined for a request that is malformed. */
-function decode(op: number, body: Reader): WriteRequest | WriteRequest[] | undefined {
-  try {
-    return op === Op.multi ? readMulti(body) : new WriteRequest(op, body);
-  } catch (error) {
-    if (error instanceof MalformedError) return undefined;
-    throw error;
   }
 }
 

@@ -58,10 +58,14 @@ export function beginTransaction(out: Writer, type: TxnType, header: Transaction
   return start;
 }
 
+export function retypeTransaction(out: Writer, start: number, type: TxnType): void {
+  out.view.setInt8(start + TYPE_AT, type);
+}
+
 /** Turns the transaction at `start` into a refusal. A multi names the part that failed and how many it had. */
 export function refuseTransaction(out: Writer, start: number, code: number, culprit = 0, parts = 0): void {
   out.length = start + HEADER_BYTES;
-  out.view.setInt8(start + TYPE_AT, TxnType.error);
+  retypeTransaction(out, start, TxnType.error);
   out.int(code).int(culprit).int(parts);
 }
 

@@ -27,9 +27,3 @@ export function diskIsStalled({ journal, host, settings }: Context): boolean {
     journal.busySince !== undefined && host.clock.now() - journal.busySince > settings.syncLimit * settings.tickTime
   );
 }
-
-/** Whether a peer has been silent for too long. */
-export function isSilent({ application, awake }: Context, heardAt: number, patience: number): boolean {
-  const silence = awake.now() - heardAt;
-  return silence > patience && silence > application.longestStep();
-}

@@ -8,18 +8,17 @@ import type { Leadership, LearnerReport, Upstream } from "../contracts/replicati
 import { Reader, type Writer } from "../protocol/jute.ts";
 import { counterOf, distance, epochOf, MAX_COUNTER, zxidOf } from "../protocol/zxid.ts";
 import { Barriers } from "./barriers.ts";
-import { type Context, diskIsStalled, type Ended, type Ending, isSilent } from "./context.ts";
+import { type Context, diskIsStalled, type Ended, type Ending } from "./context.ts";
 import { DigestCheck } from "./digests.ts";
 import { Discovery } from "./discovery.ts";
 import { LearnerHandler } from "./learner-handler.ts";
 import type { Message, MessageOf } from "./messages.ts";
 import { decoding, type PeerLink } from "./peer-link.ts";
 import { Rounds } from "./rounds.ts";
+import { SlowDiskWatch } from "./slow-disk.ts";
 
 const OWN_ORIGIN = 1;
 const BATCH_BYTES = 256 * 1024;
-/** Followers may commit without the leader's own disk, but only this far ahead of it. */
-const MAX_UNSYNCED_BYTES = 64 * 1024 * 1024;
 /** What is left of the counter is for the requests that are being prepared when the limit is passed. */
 const TRANSACTIONS_PER_EPOCH = MAX_COUNTER - 2 ** 28;
 const MAX_LEARNERS = 256;
@@ -53,6 +52,7 @@ export class Leader implements Upstream, Leadership {
   private readonly rounds = new Rounds();
   private readonly barriers: Barriers;
   private readonly digests: DigestCheck;
+  private readonly slowDisk: SlowDiskWatch;
   private readonly endOfTurn: TurnTask;
   private lastOrigin = OWN_ORIGIN;
   private readonly startedAt: number;
@@ -68,6 +68,7 @@ export class Leader implements Upstream, Leadership {
     this.discovery = new Discovery(context, mayFound, highestEpochSeen, () => this.endOfTurn.request());
     this.barriers = new Barriers(context);
     this.digests = new DigestCheck(context);
+    this.slowDisk = new SlowDiskWatch(context);
     this.endOfTurn = new TurnTask(context.host.clock, () => this.finishTurn());
     this.startedAt = this.progressAt = context.awake.now();
     this.endOfTurn.request();
@@ -124,11 +125,11 @@ export class Leader implements Upstream, Leadership {
   }
 
   forward(payload: Buffer): void {
-    if (this.accepting) this.context.application.forwarded(OWN_ORIGIN, new Reader(payload));
+    if (this.accepting) this.context.application.forwarded(OWN_ORIGIN, new Reader(Buffer.from(payload)));
   }
 
   barrier(id: number): void {
-    this.confirmThen((zxid) => this.barriers.add(id, zxid));
+    this.confirmThen(OWN_ORIGIN, (zxid) => this.barriers.add(id, zxid));
   }
 
   /** Whether another process has joined under that id, and still answers. */
@@ -185,6 +186,10 @@ export class Leader implements Upstream, Leadership {
     }));
   }
 
+  sayBusy(): void {
+    for (const { link } of this.learners) link.sayBusy();
+  }
+
   onDurable(): void {
     this.finishTurn();
   }
@@ -194,13 +199,15 @@ export class Leader implements Upstream, Leadership {
     const now = awake.now();
     for (const learner of this.learners) {
       const isStuck = learner.phase !== "upToDate" && now - learner.progressAt > settings.initLimit * settings.tickTime;
-      if (isSilent(this.context, learner.link.heardAt, 2 * settings.leaderTimeout)) this.drop(learner, "it is silent");
+      if (learner.link.isSilent(2 * settings.leaderTimeout)) this.drop(learner, "it is silent");
       else if (isStuck) this.drop(learner, "it is not catching up");
       else if (!this.serving && learner.progressAt > this.progressAt) this.progressAt = learner.progressAt;
     }
     if (this.serving && history.commit === history.last) this.progressAt = now;
     // Ticks come every half interval, so a heartbeat that waited for a whole interval would be sent a tick too late.
     if (now - this.heartbeatAt >= settings.heartbeatInterval * 0.75) this.beginRound();
+    if (this.accepting && this.slowDisk.staysSlow())
+      this.handOver("disk_slow", "its own disk stays slow", this.successors());
     const ending = this.reasonToStepDown(now);
     if (ending) this.end({ ...ending, backOff: !this.serving });
     else this.finishTurn();
@@ -242,17 +249,19 @@ export class Leader implements Upstream, Leadership {
     else if (message.type === "request") {
       decoding(() => this.context.application.forwarded(learner.origin, new Reader(message.payload)));
     } else if (message.type === "barrier") {
-      this.confirmThen((zxid) => learner.link.send({ type: "barrierPoint", id: message.id, zxid }));
+      this.confirmThen(learner.origin, (zxid) => learner.link.send({ type: "barrierPoint", id: message.id, zxid }));
     }
     this.endOfTurn.request();
   }
 
-  /** Calls back with the last zxid proposed so far, once a quorum has shown that this server still leads. */
-  private confirmThen(reached: (zxid: bigint) => void): void {
+  /** Calls back with a zxid that covers all forwarded so far, once a quorum has shown that this server still leads. */
+  private confirmThen(origin: number, reached: (zxid: bigint) => void): void {
     if (!this.accepting) return;
-    const zxid = this.proposed;
-    this.rounds.whenConfirmed(() => reached(zxid));
-    this.endOfTurn.request();
+    this.context.application.afterForwarded(origin, () => {
+      const zxid = this.proposed;
+      this.rounds.whenConfirmed(() => reached(zxid));
+      this.endOfTurn.request();
+    });
   }
 
   private drop(learner: LearnerHandler, reason: string): void {
@@ -267,11 +276,12 @@ export class Leader implements Upstream, Leadership {
 
   /** All that a turn's events call for is done here, once. */
   private finishTurn(): void {
-    const { journal } = this.context;
+    const { history, journal } = this.context;
     if (this.hasEnded) return;
     this.advanceCommit();
-    // While the disk is busy the batch stays open, and grows with the load.
-    if (journal.durable === journal.last || this.phase.name === "handover") this.closeBatch();
+    // The batch stays open, and grows with the load, until the one before it is on this disk or on a quorum of the others.
+    const isDue = journal.durable === journal.last || history.commit === journal.last;
+    if (isDue || this.phase.name === "handover") this.closeBatch();
     if (this.rounds.isWanted) this.beginRound();
     this.rounds.confirm(this.reachedByQuorum(this.rounds.current, (learner) => learner.round) ?? 0);
     if (!this.serving || this.learners.some((learner) => learner.phase !== "upToDate")) this.advanceLearners();
@@ -333,7 +343,8 @@ export class Leader implements Upstream, Leadership {
     const zxid = this.reachedByQuorum(journal.durable, (learner) => learner.acked);
     // What earlier leaders left is committed only along with NEWLEADER. Until then a later leader could still drop it.
     if (zxid === undefined || zxid <= history.commit || epochOf(zxid) < this.epoch) return;
-    if (journal.unsyncedBytes > MAX_UNSYNCED_BYTES) return;
+    // Followers may commit without the leader's own disk, but what waits for that disk stays in memory.
+    if (zxid > journal.durable && journal.unsyncedBytes > this.context.settings.limits.transactionBytes) return;
     history.commitThrough(zxid);
     this.progressAt = awake.now();
     this.barriers.pass();
@@ -397,6 +408,6 @@ export class Leader implements Upstream, Leadership {
   }
 
   private isHeard(learner: LearnerHandler): boolean {
-    return !isSilent(this.context, learner.link.heardAt, this.context.settings.leaderTimeout);
+    return !learner.link.isSilent(this.context.settings.leaderTimeout);
   }
 }

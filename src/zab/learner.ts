@@ -8,7 +8,7 @@ import type { SnapshotSink } from "../contracts/state-machine.ts";
 import { Reader } from "../protocol/jute.ts";
 import { distance, earlier, epochOf, hex } from "../protocol/zxid.ts";
 import { Barriers } from "./barriers.ts";
-import { type Context, diskIsStalled, type Ended, type Ending, isSilent } from "./context.ts";
+import { type Context, diskIsStalled, type Ended, type Ending } from "./context.ts";
 import { divergenceError } from "./digests.ts";
 import type { Message, MessageOf } from "./messages.ts";
 import { decoding, PeerError, PeerLink, type PeerListener } from "./peer-link.ts";
@@ -171,6 +171,10 @@ export class Learner implements PeerListener, Upstream {
     this.end({ cause: "link_closed", reason: `the link to server ${this.leader.id} ended: ${reason}` });
   }
 
+  sayBusy(): void {
+    this.link.sayBusy();
+  }
+
   onDurable(): void {
     this.acknowledge();
     this.link.flush();
@@ -186,7 +190,7 @@ export class Learner implements PeerListener, Upstream {
     const limit = settings.tickTime * (this.serving ? settings.syncLimit : settings.initLimit);
     const isInDiscovery = this.phase.name === "discovery";
     const patience = settings.leaderTimeout * (isInDiscovery ? 2 : 1);
-    if (isSilent(this.context, this.link.heardAt, patience)) {
+    if (this.link.isSilent(patience)) {
       this.end({
         cause: "leader_silent",
         reason: `server ${this.leader.id} has been silent for ${patience} ms`,

@@ -57,6 +57,9 @@ const MESSAGES = {
   /** A process that finds its id taken sends this without an address. With one, it is passed on to the id's rightful user. */
   idClash: [18, { address: "text" }],
 
+  /** Either end of a link on the quorum port sends this from within a long step, in which no heartbeat can be sent. */
+  busy: [19, {}],
+
   // A learner sends these over the quorum port.
   /** FOLLOWERINFO, and OBSERVERINFO too. It has the last zxid, which ZooKeeper sends only with ACKEPOCH. */
   followerInfo: [

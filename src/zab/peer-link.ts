@@ -14,6 +14,8 @@ import { type Message, PROTOCOL_VERSION, readMessage, writeMessage } from "./mes
 const PREAMBLE_BYTES = 8;
 /** How a Java server's own preamble starts. */
 const JAVA_PREAMBLE = -1;
+/** Under TLS, or behind a large batch, only the first word from within a step gets out. So that word buys this much time. */
+const TIMEOUTS_WHILE_BUSY = 5;
 const MAX_GREETING_BYTES = 64 * 1024;
 
 export interface PeerListener {
@@ -30,6 +32,8 @@ export class PeerLink implements LinkHandler {
   /** The socket has not taken all that was sent. */
   backedUp = false;
   isOpen = true;
+  /** Its last word was that it is in the middle of a long step. */
+  private peerIsBusy = false;
   private link!: Link;
   private readonly input = new Splitter(MAX_GREETING_BYTES);
   private preamble: Buffer | undefined = undefined;
@@ -67,6 +71,18 @@ export class PeerLink implements LinkHandler {
 
   get address(): string {
     return this.link.address;
+  }
+
+  /** Whether the peer has been silent for too long. */
+  isSilent(patience: number): boolean {
+    const { awake, settings } = this.context;
+    const whileBusy = Math.min(TIMEOUTS_WHILE_BUSY * settings.leaderTimeout, settings.syncLimit * settings.tickTime);
+    return awake.now() - this.heardAt > Math.max(patience, this.peerIsBusy ? whileBusy : 0);
+  }
+
+  sayBusy(): void {
+    this.send({ type: "busy" });
+    this.flush();
   }
 
   /** From now on it tells this listener, in place of the earlier one. */
@@ -146,9 +162,11 @@ export class PeerLink implements LinkHandler {
       const frame = openFrame(reader.bytes.subarray(reader.offset - 4, reader.end));
       return isBatch(frame) ? { batch: readBatch(frame) } : { message: readMessage(frame) };
     });
-    if (item?.batch) this.listener.batch?.(item.batch);
-    else if (item?.message) this.listener.message(item.message);
-    return item !== undefined;
+    if (!item) return false;
+    this.peerIsBusy = item.message?.type === "busy";
+    if (item.batch) this.listener.batch?.(item.batch);
+    else if (item.message && !this.peerIsBusy) this.listener.message(item.message);
+    return true;
   }
 
   private skipPreamble(seen: Buffer, chunk: Buffer): Buffer {

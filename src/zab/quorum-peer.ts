@@ -130,6 +130,10 @@ export class QuorumPeer implements Replication {
     }
   }
 
+  sayBusy(): void {
+    this.role?.sayBusy();
+  }
+
   onDurable(): void {
     this.history.releaseDurable();
     this.role?.onDurable();

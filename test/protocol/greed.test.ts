@@ -30,6 +30,7 @@ test("a long ACL is searched once for each set of logins, however often it is ch
 
 test("when watched paths take too much, the connection with the most goes, and not the last to ask", () => {
   const { ensemble, open } = oneServer();
+  Object.assign(ensemble.configs[0].replica.limits, { watchBytes: 512 * (20_000 + 220) });
   const [greedy, modest] = [open(), open()];
   for (let index = 0; index < 512; index++) ensemble.ask(greedy, r.exists(`/${index}`.padEnd(20_000, "x"), true));
   expect(greedy.isOpen).toBe(true);

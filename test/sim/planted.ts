@@ -89,7 +89,7 @@ export const PLANTED: Record<string, () => void> = {
     ),
 
   "sync asks no quorum": () =>
-    replace(Leader, "confirmThen", (leader, _, reached) => leader.accepting && reached(leader.proposed)),
+    replace(Leader, "confirmThen", (leader, _, _origin, reached) => leader.accepting && reached(leader.proposed)),
 
   "a read overtakes its session's writes": () =>
     replace(Pipeline, "enqueueRead", ({ connection, parts }, real, xid, op, body, needsBarrier) =>

@@ -42,6 +42,7 @@ export class Bench {
       enforceQuota: true,
       maxTreeBytes: 2 ** 30,
       maxRequestBytes: 2 ** 20,
+      limits: { transactionBytes: 2 ** 26 },
     };
     const warn = (_: string, message: string) => this.warnings.push(message);
     this.preparer = new Preparer(tree, new Authority(), { ...defaults, ...settings }, warn);
@@ -77,7 +78,12 @@ export class Bench {
   }
 
   closeSession(id: bigint): this {
-    this.preparer.deleteAll(Op.closeSession, this.preparer.ephemeralsOf(id).paths, this.header(id), this.builder.add());
+    this.preparer.deleteAll(
+      Op.closeSession,
+      this.preparer.pending.ephemeralsOf(id),
+      this.header(id),
+      this.builder.add(),
+    );
     return this;
   }
 

@@ -1,4 +1,5 @@
 import type { Authority } from "../../auth/authority.ts";
+import { keyOf } from "../../base/text-key.ts";
 import type { Batch } from "../../contracts/batch.ts";
 import type { EpochStart } from "../../contracts/epochs.ts";
 import type { Clock } from "../../contracts/host.ts";
@@ -14,6 +15,7 @@ import { ANSWERED_LATER, type Call } from "../call.ts";
 import type { Connection } from "../connection.ts";
 import { PathLengths } from "../path-lengths.ts";
 import { isAnswering, type Serving } from "../serving.ts";
+import type { Watches } from "../watches.ts";
 import { changedPaths, writeChanges } from "./changes.ts";
 
 /** What one connection's open requests may hold: some fifteen thousand of them. */
@@ -35,6 +37,10 @@ interface Poll {
 }
 
 export interface FeedParts {
+  /** The open requests of all connections may hold this much. */
+  readonly maxBytes: number;
+  readonly watches: Pick<Watches, "catchUp">;
+  readonly pulse: () => void;
   readonly clock: Clock;
   readonly serving: Serving;
   readonly authority: Authority;
@@ -61,6 +67,7 @@ export class Feeds {
   private readonly due = new Set<Poll>();
   /** Those that wait for the socket, the disk or a leader try again at the next tick. */
   private readonly postponed = new Set<Poll>();
+  private heldBytes = 0;
   private isTurnDue = false;
 
   constructor(private readonly parts: FeedParts) {
@@ -85,11 +92,11 @@ export class Feeds {
       call.reply().long(database.zxid).long(this.log.start).int(0).long(this.epochIdAt(database.zxid));
       return Code.Ok;
     }
-    if (holdings.bytes > MAX_HELD_BYTES) return Code.Throttled;
+    if (holdings.bytes > MAX_HELD_BYTES || this.heldBytes > this.parts.maxBytes) return Code.Throttled;
     const deadline = clock.now() + Math.min(wait, MAX_FEED_WAIT_MS);
     const poll = { connection, xid, path, deadline, after, cursor: { after } };
     holdings.polls.add(poll);
-    holdings.bytes += REQUEST_BYTES + path.length;
+    this.hold(holdings, REQUEST_BYTES + path.length);
     this.schedule(poll);
     return ANSWERED_LATER;
   }
@@ -100,8 +107,9 @@ export class Feeds {
     this.log.remember(batch);
     if (this.parked.size === 0) return;
     for (const changed of changedPaths(batch)) {
+      this.parts.pulse();
       for (const path of this.parkedLengths.candidatesFor(changed)) {
-        for (const poll of this.parked.get(path) ?? []) this.wake(poll, batch.previous);
+        for (const poll of this.parked.get(keyOf(path)) ?? []) this.wake(poll, batch.previous);
       }
     }
   }
@@ -173,7 +181,7 @@ export class Feeds {
     const count = writeChanges(database.tree, this.parts.authority, poll, batches ?? [], changes);
     const position = batches?.at(-1)?.last ?? poll.after;
     if (count === 0 && position === database.zxid && clock.now() < poll.deadline) {
-      this.parked.set(poll.path, (this.parked.get(poll.path) ?? new Set<Poll>()).add(poll));
+      this.parked.set(keyOf(poll.path), (this.parked.get(keyOf(poll.path)) ?? new Set<Poll>()).add(poll));
       this.parkedLengths.tally(poll.path, 1);
       return;
     }
@@ -185,6 +193,7 @@ export class Feeds {
   private answer(poll: Poll, position: bigint, oldest: bigint, count: number, changes: Writer): void {
     const { connection } = poll;
     this.forget(poll);
+    this.parts.watches.catchUp(connection);
     connection.output.reply(poll.xid, Code.Ok, (out) =>
       out.long(position).long(oldest).int(count).raw(changes.written()).long(this.epochIdAt(position)),
     );
@@ -203,16 +212,21 @@ export class Feeds {
     return ours !== UNKNOWN_EPOCH && theirs !== UNKNOWN_EPOCH && ours !== theirs;
   }
 
+  private hold(holdings: Holdings, bytes: number): void {
+    holdings.bytes += bytes;
+    this.heldBytes += bytes;
+  }
+
   private unpark(poll: Poll): void {
-    const polls = this.parked.get(poll.path);
+    const polls = this.parked.get(keyOf(poll.path));
     if (!polls?.delete(poll)) return;
     this.parkedLengths.tally(poll.path, -1);
-    if (polls.size === 0) this.parked.delete(poll.path);
+    if (polls.size === 0) this.parked.delete(keyOf(poll.path));
   }
 
   private forget(poll: Poll): void {
     const holdings = this.readers.get(poll.connection);
-    if (holdings?.polls.delete(poll)) holdings.bytes -= REQUEST_BYTES + poll.path.length;
+    if (holdings?.polls.delete(poll)) this.hold(holdings, -(REQUEST_BYTES + poll.path.length));
     this.unpark(poll);
     this.due.delete(poll);
     this.postponed.delete(poll);

@@ -1,0 +1,89 @@
+import type { Acl } from "../protocol/records.ts";
+import type { WatchedPath, Watcher } from "./watch-table.ts";
+
+/** An event takes about this much heap besides its path, and each watcher that waits for a run takes a pointer. */
+const EVENT_BYTES = 120;
+const POINTER_BYTES = 8;
+
+export interface WatchEvent {
+  /** Events are numbered in the order in which each connection must get them. */
+  readonly number: number;
+  readonly type: number;
+  readonly path: string;
+  readonly acl: readonly Acl[];
+  /** These are the two halves of its zxid. */
+  readonly epoch: number;
+  readonly counter: number;
+}
+
+/** Events that all watchers of one path are due. */
+export interface Run {
+  readonly watched: WatchedPath;
+  readonly events: WatchEvent[];
+  /** So many watchers have yet to take it. */
+  waiting: number;
+  bytes: number;
+}
+
+/**
+ * The events that are yet to be written to their connections. An event is stored once however many watch for it, so
+ * applying a change takes little time and memory, and the fan-out can follow in slices.
+ */
+export class EventQueue {
+  heapBytes = 0;
+  /** The watchers come in the order in which they began to wait. */
+  private readonly due = new Map<Watcher, Run[]>();
+  /** A run can grow only while all of the path's watchers are waiting for it. */
+  private readonly growing = new Map<WatchedPath, Run>();
+
+  get isEmpty(): boolean {
+    return this.due.size === 0;
+  }
+
+  /** It yields those that begin to wait meanwhile too. */
+  get watchers(): Iterable<Watcher> {
+    return this.due.keys();
+  }
+
+  post(watched: WatchedPath, event: WatchEvent): void {
+    const run = this.growing.get(watched) ?? this.beginRun(watched);
+    const bytes = EVENT_BYTES + event.path.length;
+    run.events.push(event);
+    run.bytes += bytes;
+    this.heapBytes += bytes;
+  }
+
+  /** The path has a new watcher, which is due none of the events so far. */
+  endRun(watched: WatchedPath): void {
+    if (this.growing.size > 0) this.growing.delete(watched);
+  }
+
+  take(watcher: Watcher): readonly Run[] {
+    const runs = this.due.get(watcher) ?? [];
+    this.due.delete(watcher);
+    for (const run of runs) {
+      if (this.growing.get(run.watched) === run) this.growing.delete(run.watched);
+      if (--run.waiting === 0) this.heapBytes -= run.bytes;
+    }
+    this.heapBytes -= runs.length * POINTER_BYTES;
+    return runs;
+  }
+
+  private beginRun(watched: WatchedPath): Run {
+    const run = { watched, events: [], waiting: 0, bytes: 0 };
+    for (const watcher of watched.watchers) {
+      if (!this.due.get(watcher)?.push(run)) this.due.set(watcher, [run]);
+      run.waiting++;
+    }
+    this.heapBytes += run.waiting * POINTER_BYTES;
+    if (!watched.isOneShot) this.growing.set(watched, run);
+    return run;
+  }
+}
+
+/** Returns the events of these runs in order, each once. */
+export function eventsOf(runs: readonly Run[]): readonly WatchEvent[] {
+  if (runs.length === 1) return runs[0].events;
+  const events = runs.flatMap((run) => run.events).sort((a, b) => a.number - b.number);
+  return events.filter((event, index) => event !== events[index - 1]);
+}

@@ -1,0 +1,248 @@
+/** The work of one turn is bounded, whatever clients send. Time here is only what the work is charged, never the wall's. */
+import { afterEach, expect, test, vi } from "vitest";
+import { Output } from "../../src/frontend/outbox.ts";
+import { WatchTable } from "../../src/frontend/watch-table.ts";
+import { AddWatchMode, Code, Permission, Xid } from "../../src/protocol/codes.ts";
+import { Writer } from "../../src/protocol/jute.ts";
+import { Nodes } from "../../src/tree/nodes.ts";
+import { PeerLink } from "../../src/zab/peer-link.ts";
+import * as r from "../support/requests.ts";
+import { bytesOf, type Caller, framed, InMemoryEnsemble } from "./in-memory.ts";
+
+const MIB = 2 ** 20;
+const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, at) => make(at));
+const frameOf = (request: r.Request) => framed(bytesOf(request));
+const restores: (() => void)[] = [];
+
+afterEach(() => {
+  for (const restore of restores.splice(0)) restore();
+});
+
+function around({ prototype }, method: string, before: (...parameters) => void): void {
+  const real = prototype[method];
+  prototype[method] = function (...parameters) {
+    before(...parameters);
+    return real.apply(this, parameters);
+  };
+  restores.push(() => Object.assign(prototype, { [method]: real }));
+}
+
+class Storm extends InMemoryEnsemble {
+  /** Milliseconds that have been charged, and the most in one turn. */
+  spent = 0;
+  longestTurn = 0;
+
+  constructor(size = 1, ...settings: string[]) {
+    super(size, "maxClientCnxns=0", ...settings);
+  }
+
+  open(): Caller {
+    return this.session(this.replicas[0]);
+  }
+
+  charge(owner, method: string, ms: number): void {
+    const { clock } = this.replicas[0].host;
+    const { now } = clock;
+    clock.now = () => now() + this.spent;
+    around(owner, method, () => {
+      this.spent += ms;
+    });
+  }
+
+  /** As in Node, a turn reads all sockets and then runs what has been deferred. Returns whether it had anything to do. */
+  turn(): boolean {
+    const before = this.spent;
+    const tasks = this.deliveries.splice(0);
+    for (const task of tasks) task();
+    for (const { diskWork, deferred } of this.hosts) {
+      for (const queue of [diskWork, deferred]) for (const task of queue.splice(0)) tasks.push(task) && task();
+    }
+    this.longestTurn = Math.max(this.longestTurn ?? 0, this.spent - before || 0);
+    return tasks.length > 0;
+  }
+
+  override settle(): this {
+    while (this.turn());
+    return this;
+  }
+
+  /** The charged time that a small read waits for its answer. */
+  waitFor(polite: Caller): number {
+    const before = this.spent;
+    polite.send(frameOf(r.exists("/")));
+    while (!polite.input.next()) expect(this.turn()).toBe(true);
+    return this.spent - before;
+  }
+}
+
+/** Takes all that has come: an event's path, or "reply". */
+function received(caller: Caller): string[] {
+  const items: string[] = [];
+  for (let frame = caller.input.next(); frame; frame = caller.input.next()) {
+    const isEvent = frame.int() === Xid.event;
+    if (isEvent) frame.skip(20);
+    items.push(isEvent ? (frame.string() as string) : "reply");
+  }
+  return items;
+}
+
+function ownerOf(storm: Storm, prefix: string, count: number): Caller {
+  const owner = storm.open();
+  for (let from = 0; from < count; from += 50) {
+    expect(storm.ask(owner, r.multi(times(50, (at) => r.create(`${prefix}${from + at}`, "", { flags: 1 }))))).toBe(0);
+  }
+  return owner;
+}
+
+test("a herd that restores its watches takes turns, and a small request passes it", () => {
+  const storm = new Storm();
+  const [polite, ...herd] = times(61, () => storm.open());
+  storm.charge(WatchTable, "add", 0.01);
+  const request = frameOf(r.setWatches(0n, { exists: times(500, (index) => `/missing-${index}`) }));
+  for (const caller of herd) caller.send(request);
+  expect(storm.waitFor(polite)).toBeLessThan(60);
+  storm.settle();
+  expect(storm.replicas[0].report().clients.watches).toBe(30_000);
+  expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test.each([
+  ["alone", []],
+  ["between two writes", [r.setData("/", "")]],
+])("a herd that lists many children %s takes turns", (_, writes) => {
+  const storm = new Storm();
+  const [polite, ...herd] = times(61, () => storm.open());
+  storm.ask(polite, r.multi(times(2500, (index) => r.create(`/${index}`))));
+  storm.charge(Nodes, "writeName", 0.002);
+  for (const caller of herd) caller.send(...[...writes, r.getChildren("/"), ...writes].map(frameOf));
+  expect(storm.waitFor(polite)).toBeLessThan(60);
+  storm.settle();
+  expect(herd.map((caller) => received(caller).length)).toEqual(herd.map(() => 1 + 2 * writes.length));
+  expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test("the events of a multi follow in slices, each connection's in order and ahead of its next reply", () => {
+  const storm = new Storm();
+  const [writer, ...watchers] = times(61, () => storm.open());
+  for (const watcher of watchers) storm.ask(watcher, r.addWatch("/", AddWatchMode.recursive));
+  const [eager, late] = watchers.slice(-2);
+  storm.ask(eager, r.exists("/n7", true));
+  storm.charge(Output, "event", 0.01);
+  const paths = times(500, (index) => `/n${index}`);
+  writer.send(frameOf(r.multi(paths.map((path) => r.create(path)))));
+  while (!writer.input.next()) storm.turn();
+  eager.send(frameOf(r.exists("/n499")));
+  times(3, () => storm.turn());
+  expect([received(eager), received(late)]).toEqual([[...paths, "reply"], []]);
+  storm.settle();
+  expect(received(late)).toEqual(paths);
+  expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test("a watch that is set while events wait gets none of them", () => {
+  const storm = new Storm();
+  const [writer, newcomer, ...watchers] = times(22, () => storm.open());
+  for (const watcher of watchers) storm.ask(watcher, r.addWatch("/", AddWatchMode.recursive));
+  storm.charge(Output, "event", 5);
+  writer.send(frameOf(r.create("/before")));
+  while (!writer.input.next()) storm.turn();
+  newcomer.send(frameOf(r.addWatch("/", AddWatchMode.recursive)));
+  storm.turn();
+  storm.ask(writer, r.create("/after"));
+  expect(received(newcomer)).toEqual(["reply", "/after"]);
+  expect(received(watchers.at(-1) as Caller)).toEqual(["/before", "/after"]);
+});
+
+test("many dead sessions close a few at a time, each in one transaction", () => {
+  const storm = new Storm();
+  const [replica] = storm.replicas;
+  for (let session = 0; session < 40; session++) ownerOf(storm, `/s${session}-`, 100);
+  const { zxid } = replica.report();
+  storm.charge(Nodes, "name", 0.03);
+  around(Nodes, "detach", () => {
+    storm.spent += 0.03;
+  });
+  storm.advance(34_000);
+  expect(replica.report()).toMatchObject({ zxid: zxid + 40n, tree: { ephemerals: 0, sessions: 0 } });
+  expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test("a step that must be whole tells the other servers that it is busy", () => {
+  const storm = new Storm(3);
+  const writer = storm.open();
+  const sayBusy = vi.fn();
+  around(PeerLink, "sayBusy", sayBusy);
+  storm.charge(Nodes, "attach", 0.2);
+  expect(storm.ask(writer, r.multi(times(5000, (index) => r.create(`/${index}`))))).toBe(Code.Ok);
+  expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
+});
+
+test("no Map is keyed by a path that V8 would hash by its length", () => {
+  const storm = new Storm();
+  const owner = storm.open();
+  const keys: number[] = [];
+  around(Map, "set", (key) => typeof key === "string" && keys.push(key.length));
+  for (const path of times(3, (index) => `/${index}`.padEnd(17_000, "x"))) {
+    expect(storm.ask(owner, r.create(path, "", { flags: 1 }))).toBe(Code.Ok);
+    storm.ask(owner, r.exists(path, true));
+  }
+  owner.send(frameOf(r.closeSession()));
+  storm.settle();
+  expect(received(owner).map(({ length }) => length)).toEqual([17_000, 17_000, 17_000, "reply".length]);
+  expect(Math.max(...keys)).toBeLessThan(100);
+});
+
+test.each([
+  ["is there already", true],
+  ["is still on its way", false],
+])("small multis on a node with a long ACL that %s put little in flight", (_, isThere) => {
+  const storm = new Storm();
+  const writer = storm.open();
+  const { store } = storm.replicas[0];
+  const acl = [{ perms: Permission.all, scheme: "world", id: "anyone" }];
+  acl.push({ perms: Permission.read, scheme: "digest", id: `${"u".repeat(500_000)}:hash` });
+  const create = r.create("/guarded", "", { acl });
+  if (isThere) storm.ask(writer, create);
+  const multis = times(24, () => r.multi(times(4, () => r.setData("/guarded", ""))));
+  writer.send(Buffer.concat([...(isThere ? [] : [create]), ...multis].map(frameOf)));
+  let most = 0;
+  around(store.constructor, "append", ({ bytes }) => {
+    most = Math.max(most, store.unsyncedBytes + bytes.length);
+  });
+  storm.settle();
+  expect(received(writer)).toHaveLength(isThere ? 24 : 25);
+  expect(most).toBeLessThan(11 * MIB);
+});
+
+function withSmallSteps(): { storm: Storm; owner: Caller } {
+  const storm = new Storm();
+  for (const { replica } of storm.configs) Object.assign(replica.limits, { stepHeapBytes: 100_000 });
+  return { storm, owner: ownerOf(storm, "/n", 4500) };
+}
+
+test("a session that is too large for one step is closed in slices, and its client is answered after the last", () => {
+  const { storm, owner } = withSmallSteps();
+  const { zxid } = storm.replicas[0].report();
+  owner.send(frameOf(r.closeSession()));
+  while (!owner.input.next()) expect(storm.turn()).toBe(true);
+  expect(storm.replicas[0].report()).toMatchObject({ zxid: zxid + 4501n, tree: { ephemerals: 0, sessions: 0 } });
+});
+
+test("a session that has lost some of its ephemerals is never resumed, and the next leader finishes it", () => {
+  const { storm, owner } = withSmallSteps();
+  const ephemerals = () => storm.replicas[0].report().tree.ephemerals;
+  const [{ id, password }] = storm.replicas[0].database.tree.sessions.values();
+  storm.replicas[0].expireSession(id);
+  while (ephemerals() === 4500) storm.turn();
+  storm.turn();
+  expect([owner.isOpen, ephemerals() > 0]).toEqual([false, true]);
+
+  storm.restart();
+  const hello = new Writer().int(0).long(0n).int(30_000).long(id).byteString(password).written();
+  const again = storm.call(storm.replicas[0], "client").send(framed(hello));
+  storm.settle();
+  const reply = again.input.next();
+  expect([reply?.int(), reply?.int(), reply?.long()]).toEqual([0, 0, 0n]);
+  storm.advance(100);
+  expect(storm.replicas[0].report().tree).toMatchObject({ ephemerals: 0, sessions: 0 });
+});
