@@ -63,7 +63,7 @@ function readings(type: Reading["type"], values: Record<string, number>): Readin
 
 function serviceGauges(monitor: Monitor): Record<string, number> {
   const { replica } = monitor;
-  const { clients, isLeading, lag, tree, zxid } = replica.report();
+  const { clients, isLeading, lag, maxTreeBytes, tree, zxid } = replica.report();
   const { last_processed_zxid, server_state, num_alive_client_connections, ...traffic } = serverStats(monitor);
   return {
     ...traffic,
@@ -80,7 +80,7 @@ function serviceGauges(monitor: Monitor): Record<string, number> {
     zabra_writes_in_epoch: counterOf(zxid),
     zabra_lag: lag,
     zabra_tree_bytes: tree.usedBytes,
-    zabra_tree_limit_bytes: monitor.config.replica.maxTreeBytes,
+    zabra_tree_limit_bytes: maxTreeBytes,
   };
 }
 

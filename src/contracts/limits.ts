@@ -41,6 +41,9 @@ export interface Limits {
   readonly captureBytes: number;
 }
 
+/** What a voter can hold, and so the most that its leader may admit. */
+export type Capacity = Pick<Limits, "treeBytes" | "treeHeapBytes" | "transactionBytes">;
+
 /**
  * The tree gets its share of the budget, and the runtime its fixed part. The rest is working memory, whose shares
  * below add up to one. What lives on the heap must fit there too, with an eighth left for the collector.

@@ -4,8 +4,9 @@ import type { Warn } from "../base/warnings.ts";
 import type { Reader, Writer } from "../protocol/jute.ts";
 import type { Host, Link, LinkHandler, PeerPort } from "./host.ts";
 import type { Journal } from "./journal.ts";
+import type { Capacity } from "./limits.ts";
 import type { Member, Membership } from "./membership.ts";
-import type { SnapshotHead, StateMachine } from "./state-machine.ts";
+import type { SnapshotHead, SnapshotSink, StateMachine } from "./state-machine.ts";
 
 /** Times are in milliseconds. */
 export interface ReplicationSettings {
@@ -37,6 +38,8 @@ export interface ReplicationParts {
   readonly journal: Journal;
   readonly application: Application;
   readonly warn: Warn;
+  /** It is told to the other servers. */
+  readonly capacity: Capacity;
 }
 
 /** It finds a leader, and keeps the journal and the application in step with the other servers'. */
@@ -49,6 +52,8 @@ export interface Replication {
   readonly mayServeReadOnly: boolean;
   /** What every member supports, as a mask of `Feature`s. */
   readonly features: number;
+  /** What the other voters can hold, by their ids. Each is as last heard, and one of the first release is left out. */
+  readonly capacities: ReadonlyMap<number, Capacity>;
 
   /** From now on peers may be handed in. `hasOtherData` says that ZooKeeper's files are yet to be taken over. */
   greetPeers(hasOtherData: boolean): void;
@@ -122,6 +127,12 @@ export interface Leadership {
 
 /** The server that replication works for. */
 export interface Application extends StateMachine {
+  /** It is false once `receive` has dropped the state, until that snapshot is finished or `restore` is done. */
+  isWhole(): boolean;
+  /** As `load`, for a leader's snapshot. If memory is too small for two states, the present one is dropped on the way. */
+  receive(head: SnapshotHead): SnapshotSink;
+  /** Brings a dropped state back from the journal, unless that is damaged. Otherwise it is done at once. */
+  restore(done: () => void): void;
   /** The digest of the state as it has been applied. */
   digest(): number;
   serve(upstream: Upstream, leadership?: Leadership): void;

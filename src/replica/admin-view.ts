@@ -37,6 +37,8 @@ export interface ReplicaReport extends ReplicationReport {
   readonly isLeading: boolean;
   readonly clients: ClientsReport;
   readonly tree: TreeReport;
+  /** The least among the voters. */
+  readonly maxTreeBytes: number;
   readonly fsyncs: { readonly count: number; readonly totalMs: number; readonly maxMs: number };
   readonly newestSnapshot: SavedSnapshot | undefined;
 }

@@ -21,6 +21,7 @@ import { TreeCapture } from "../tree/capture.ts";
 import { Transactions } from "../tree/transactions.ts";
 import { QuorumPeer } from "../zab/quorum-peer.ts";
 import type { AdminView, ReplicaReport, Role, SavedSnapshot } from "./admin-view.ts";
+import { Admission, capacityOf } from "./admission.ts";
 import { Listings } from "./listings.ts";
 import { ServingState } from "./serving-state.ts";
 import type { ReplicaSettings } from "./settings.ts";
@@ -43,6 +44,7 @@ export class Replica implements AdminView {
   private readonly awake: AwakeClock;
   private readonly keepAlive: KeepAlive;
   private readonly warn: Warn;
+  private readonly admission: Admission;
   private readonly state: ServingState;
   private readonly database: Database;
   private readonly store: Store;
@@ -64,6 +66,7 @@ export class Replica implements AdminView {
     this.keepAlive = new KeepAlive(host.clock, settings.heartbeatInterval, () => this.replication.sayBusy());
     this.warn = limitedWarnings(host.clock, host.log);
     this.state = new ServingState(this.awake, () => this.frontend.modeChanged());
+    this.admission = new Admission(settings, host.log);
     this.database = new Database(host.clock, host.random);
     this.store = new Store(host, settings, () => this.replication.onDurable());
 
@@ -75,7 +78,12 @@ export class Replica implements AdminView {
     const applied = { database, committedLog, epochs };
     this.frontend = new Frontend({ ...common, ...applied, authority, serving: state, answerWord, audit });
     this.applier = new Applier(database, this.frontend.listener, pulse);
-    this.replication = replicate({ ...common, journal: store, application: this.application() });
+    this.replication = replicate({
+      ...common,
+      capacity: capacityOf(settings),
+      journal: store,
+      application: this.application(),
+    });
     this.listings = new Listings(host.clock, awake, database, this.frontend, () => state.sequencer);
   }
 
@@ -164,6 +172,7 @@ export class Replica implements AdminView {
       isLeading: this.state.isLeading,
       clients: this.frontend.report(),
       tree: database.report(),
+      maxTreeBytes: this.admission.settings.maxTreeBytes,
       fsyncs: store.fsyncs,
       newestSnapshot: store.snapshots.newest,
     };
@@ -196,6 +205,9 @@ export class Replica implements AdminView {
     const { applier, database, frontend, state } = this;
     return {
       load: (head) => applier.load(head),
+      isWhole: () => database.isWhole,
+      receive: (head) => database.load(head, () => this.beforeTreeIsLost(), this.settings.limits.treeBytes),
+      restore: (done) => this.restore(done),
       apply: (batch) => this.apply(batch),
       digest: () => database.tree.digest,
       serve: (upstream, leadership) => this.serve(upstream, leadership),
@@ -221,11 +233,32 @@ export class Replica implements AdminView {
     if (first.next()) this.hooks.committed?.(batch.bytes.length, Math.max(0, this.host.clock.wallTime() - first.time));
   }
 
+  private beforeTreeIsLost(): void {
+    this.frontend.listener.beforeReplace();
+    if (this.state.mode !== "readOnly" || this.database.isWhole) return;
+    this.state.enter({ mode: "refusing", since: this.awake.now() });
+  }
+
+  private restore(done: () => void): void {
+    const { applier, database, host, store } = this;
+    if (database.isWhole || store.damage) {
+      done();
+      return;
+    }
+    host.log.info("Loading the tree from disk again, since the snapshot that was to replace it broke off");
+    store.replay(applier, () => {
+      database.restored();
+      done();
+    });
+  }
+
   private serve(upstream: Upstream, leadership: Leadership | undefined): void {
-    const { settings, host, awake, warn, database, frontend, state } = this;
+    const { host, awake, warn, database, frontend, state } = this;
+    const { settings } = this.admission;
     const { epoch } = upstream;
     if (state.current.mode !== "waiting" || state.current.nextEpoch !== epoch) frontend.dropSessions();
     database.showMembership(this.membership);
+    this.admission.update(this.replication.capacities);
     const parts = { settings, host, awake, warn, pulse: this.keepAlive.pulse, database, rules: this.hooks.authority };
     const sequencer = leadership && new Sequencer(parts, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
@@ -257,12 +290,14 @@ export class Replica implements AdminView {
     this.keepAlive.ticked();
     replication.tick();
     if (state.mode === "loading" || state.mode === "stopped") return;
+    this.admission.update(replication.capacities);
     state.sequencer?.tick();
     this.frontend.tick();
     if (!this.serving) this.doWithoutLeader();
     if (store.damage) return;
     store.tick();
-    if (store.snapshots.isDue) store.takeSnapshot(replication.snapshotHead, new TreeCapture(database.tree));
+    if (!store.snapshots.isDue || !database.isWhole) return;
+    store.takeSnapshot(replication.snapshotHead, new TreeCapture(database.tree, this.settings.limits.captureBytes));
   }
 
   private doWithoutLeader(): void {
@@ -273,7 +308,7 @@ export class Replica implements AdminView {
       state.enter({ mode: "refusing", since: state.current.since });
     }
     const isDue = state.mode === "refusing" && settings.readOnlyMode && waited > 2 * settings.leaderTimeout;
-    if (!isDue || !this.replication.mayServeReadOnly) return;
+    if (!isDue || !this.database.isWhole || !this.replication.mayServeReadOnly) return;
     this.database.showMembership(this.membership);
     state.enter({ mode: "readOnly" });
     this.host.log.warn("Serving reads only, which may be stale, until there is a quorum again", { event: "read_only" });

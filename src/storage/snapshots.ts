@@ -17,6 +17,8 @@ export interface SnapshotSettings {
   readonly logRetainBytes: number;
 }
 
+/** This much is written at a stretch while changes pile up in the source. */
+const RUSH_BYTES = 8 * 1024 * 1024;
 const DISCARD = { add(): void {}, finish(): void {} };
 
 /** The snapshots of one generation: when the next is due, taking it, and purging what it makes needless. */
@@ -124,16 +126,25 @@ export class Snapshots {
   private *write(head: SnapshotHead, source: SnapshotSource, logFlushed: Step): Job {
     const { clock, dataFolder } = this.host;
     const writer = new SnapshotWriter(dataFolder, `zabra-${this.generation}.snapshot.tmp`, head);
+    let rushed = 0;
     for (let chunk = source.next(); chunk && !this.retired; chunk = source.next()) {
       writer.write(chunk);
+      rushed += chunk.length;
+      if (source.isBehind && rushed < RUSH_BYTES) continue;
+      rushed = 0;
       yield nextTurn(clock);
     }
     source.close();
-    if (this.retired) writer.abandon();
+    if (source.isAbandoned && !this.retired) {
+      this.host.log.info("Gave up a snapshot for lack of memory. Another will follow");
+      this.needed = true;
+    }
+    const isVoid = (): boolean => this.retired || source.isAbandoned === true;
+    if (isVoid()) writer.abandon();
     else yield* writer.finish();
     // A snapshot ahead of the durable log would look like a lost tail after a crash.
-    if (!this.retired) yield logFlushed;
-    if (this.retired) {
+    if (!isVoid()) yield logFlushed;
+    if (isVoid()) {
       yield removed(dataFolder, writer.name);
       return;
     }

@@ -74,6 +74,12 @@ export class Store implements Journal {
     runJob(this.recoverJob(machine, hasPeers), done);
   }
 
+  /** Gives an empty machine all that is committed, from the files. Damage is thrown: the next start will deal with it. */
+  replay(machine: StateMachine, done: () => void): void {
+    this.enqueue(this.replayJob(machine));
+    this.whenFlushed(done);
+  }
+
   showsHistory(): boolean {
     const { dataFolder } = this.host;
     const state = catchDamage(() => readState(dataFolder)) ?? FIRST_STATE;
@@ -204,6 +210,17 @@ export class Store implements Journal {
     yield* this.saveState({ newestSegment: this.log.newest.file.zxid });
     yield* removeGenerationsBut(this.host, generation);
     return found.tail;
+  }
+
+  private *replayJob(machine: StateMachine): Job {
+    // A purge must not remove files from under it.
+    yield* this.snapshots.idle();
+    const found = new Recovery(this.host, machine);
+    yield* found.run();
+    const damage = found.damage ?? found.stateDamage;
+    if (damage)
+      throw new Error(`${damage.message}. Start the server again, and a leader will repair it.`, { cause: damage });
+    for (const batch of found.tail) if (batch.last <= this.commitPoint) machine.apply(batch);
   }
 
   private seal(): void {

@@ -159,6 +159,10 @@ export class TreeLoader {
     this.tree = new Tree(seed);
   }
 
+  get usedBytes(): number {
+    return this.tree.usedBytes;
+  }
+
   add(chunk: Buffer): void {
     const reader = new Reader(chunk);
     while (reader.remaining > 0) {

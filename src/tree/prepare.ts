@@ -27,7 +27,7 @@ export interface PrepareSettings {
   readonly maxTreeBytes: number;
   readonly maxRequestBytes: number;
   /** ACLs make a transaction larger than its request, so a multi stops at this size. */
-  readonly limits: { readonly transactionBytes: number };
+  readonly limits: { readonly transactionBytes: number; readonly treeHeapBytes: number };
 }
 
 export interface Requester extends TransactionHeader {
@@ -262,12 +262,18 @@ export class Preparer {
     if (node.kind === Kind.free) return Code.NoNode;
     if (!this.permits(node, Permission.admin, by)) return Code.NoAuth;
     if (!matches(request.version, node.aversion)) return Code.BadVersion;
-    const roomCode = acl.wire.length > node.acl.wire.length ? this.checkRoom(path, 0, 0, node.kind) : Code.Ok;
+    const roomCode = this.checkRoomForAcl(path, node, acl);
     if (roomCode !== Code.Ok) return roomCode;
     node.aversion = nextVersion(node.aversion);
     node.acl = acl;
     writeChange(out, TxnType.setACL, path, NO_DATA, acl.wire, node.aversion, node.kind);
     return Code.Ok;
+  }
+
+  /** Even an ACL that is no longer than the old one takes heap, unless another node has it already. */
+  private checkRoomForAcl(path: string, node: PendingNode, { wire }: EncodedAcl): number {
+    if (wire.length > node.acl.wire.length) return this.checkRoom(path, 0, 0, node.kind);
+    return this.tree.acls.has(wire) ? Code.Ok : this.checkHeap();
   }
 
   /** Whether the tree may grow at `path`. `kind` is that of a node which is new or gets a longer ACL. */
@@ -278,10 +284,21 @@ export class Preparer {
       return this.refuse(Code.QuotaExceeded, "ephemerals", message);
     }
     if (tree.isFull(settings.maxTreeBytes)) {
-      const message = `the tree is full at ${tree.usedBytes} bytes: delete nodes, or raise zabra.maxTreeBytes`;
+      const message = `the tree is full at ${tree.usedBytes} bytes: delete nodes, or raise zabra.memoryBudget or zabra.maxTreeBytes on every voter`;
       return this.refuse(Code.QuotaExceeded, "full", message);
     }
-    return this.checkQuota(path, count, bytes);
+    return this.checkHeap() || this.checkQuota(path, count, bytes);
+  }
+
+  private checkHeap(): number {
+    const { heapBytes } = this.tree;
+    if (heapBytes < this.settings.limits.treeHeapBytes) return Code.Ok;
+    const remedy = "use fewer, or raise Node's --max-old-space-size on every voter";
+    return this.refuse(
+      Code.QuotaExceeded,
+      "heap",
+      `ACLs, sessions and ephemerals fill ${heapBytes} bytes of the heap: ${remedy}`,
+    );
   }
 
   private checkQuota(path: string, count: number, bytes: number): number {

@@ -12,8 +12,6 @@ export const QUOTA_PATH = "/zookeeper/quota";
 export const CONFIG_PATH = "/zookeeper/config";
 export const SYSTEM_PATHS: readonly string[] = ["/", "/zookeeper", QUOTA_PATH, CONFIG_PATH];
 
-/** ACLs live on the JS heap, whose end must stay out of reach. */
-const MAX_ACL_HEAP_BYTES = 512 * 1024 * 1024;
 /** What a session takes on the heap, with the record that a leader keeps of it. */
 const SESSION_HEAP_BYTES = 640;
 /** An entry in a session's set of ephemerals, just after the set has doubled. */
@@ -86,7 +84,7 @@ export class Tree {
   }
 
   isFull(ceiling: number): boolean {
-    return this.usedBytes >= ceiling || this.acls.heapBytes >= MAX_ACL_HEAP_BYTES || this.nodes.slabs.nearlyFull;
+    return this.usedBytes >= ceiling || this.nodes.slabs.nearlyFull;
   }
 
   acl(node: number): SharedAcl {

@@ -1,5 +1,6 @@
 import { printable } from "../base/printable.ts";
 import { OWN_FEATURES } from "../contracts/features.ts";
+import type { Capacity } from "../contracts/limits.ts";
 import type { Member } from "../contracts/membership.ts";
 import { formatMember, MembershipError, parseMember } from "../contracts/membership-text.ts";
 import type { Context } from "./context.ts";
@@ -46,6 +47,8 @@ export class ElectionLinks {
   private readonly subscribers = new Set<Subscriber>();
   /** What each server said that it supports, when it was last heard. */
   private readonly features = new Map<number, number>();
+  /** What each server said that it can hold. One that is down still counts, or it could never come back. */
+  private readonly capacities = new Map<number, Capacity>();
   private readonly outsiders = new Map<number, Member>();
   private readonly awaitingDrain = new WeakSet<PeerLink>();
   private announcedAt = 0;
@@ -75,6 +78,10 @@ export class ElectionLinks {
 
   noteFeatures({ id, features }: { readonly id: number; readonly features: number }): void {
     if (this.context.history.member(id) || this.subscriptions.has(id)) this.features.set(id, features);
+  }
+
+  votersCapacities(): Map<number, Capacity> {
+    return new Map([...this.capacities].filter(([id]) => this.context.history.isVoter(id)));
   }
 
   /** The process that answers at the address of that server, or 0. */
@@ -190,6 +197,7 @@ export class ElectionLinks {
       if (current === member || (current && formatMember(current) === formatMember(member))) continue;
       link?.destroy();
       this.subscriptions.delete(id);
+      if (!current) this.capacities.delete(id);
     }
     for (const member of wanted.values()) {
       const subscription = this.subscriptions.get(member.id) ?? this.subscribe(member);
@@ -235,6 +243,9 @@ export class ElectionLinks {
     subscription.status = status;
     subscription.process = message.process;
     this.noteFeatures(message);
+    const { treeBytes, treeHeapBytes, transactionBytes } = message;
+    if (treeBytes > 0) this.capacities.set(id, { treeBytes, treeHeapBytes, transactionBytes });
+    else this.capacities.delete(id);
     subscription.answered = true;
     subscription.failures = 0;
     if (!this.subscriptions.has(message.leader)) this.addOutsider(message.leader, message.leaderLine);
@@ -265,7 +276,13 @@ export class ElectionLinks {
       return;
     }
     const processes = { process: this.context.process, processAtYourAddress: this.processAt(id) };
-    link.send({ type: "status", ...statusFields(this.own()), features: OWN_FEATURES, ...processes });
+    link.send({
+      type: "status",
+      ...statusFields(this.own()),
+      features: OWN_FEATURES,
+      ...processes,
+      ...this.context.capacity,
+    });
   }
 }
 

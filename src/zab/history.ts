@@ -109,8 +109,7 @@ export class History implements StateMachine {
     return `${clusterId || newClusterId}\n${text}`;
   }
 
-  load(head: SnapshotHead): SnapshotSink {
-    const sink = this.application.load(head);
+  load(head: SnapshotHead, sink = this.application.load(head)): SnapshotSink {
     return {
       add: (chunk) => sink.add(chunk),
       finish: () => {
@@ -126,7 +125,7 @@ export class History implements StateMachine {
   }
 
   apply(batch: Batch): void {
-    assert(batch.previous === this.commit, "a batch was applied out of order");
+    assert(batch.previous === this.commit && this.application.isWhole(), "a batch was applied out of order");
     this.application.apply(batch);
     this.commit = batch.last;
     if (batch.kind === BatchKind.transactions) return;

@@ -127,7 +127,7 @@ export class Learner implements PeerListener, Upstream {
         break;
       case "heartbeat":
         this.leaderCommit = message.commit;
-        this.link.send({ type: "pong", round: message.round, applied: history.commit, digest: application.digest() });
+        this.pong(message.round);
         break;
       case "barrierPoint":
         this.barriers.add(message.id, message.zxid);
@@ -227,14 +227,22 @@ export class Learner implements PeerListener, Upstream {
     });
   }
 
+  /** Without its tree it has no digest to compare, and no leader has one for zxid 0. */
+  private pong(round: number): void {
+    const { application, history } = this.context;
+    const applied = application.isWhole() ? history.commit : 0n;
+    this.link.send({ type: "pong", round, applied, digest: application.digest() });
+  }
+
   private commit(zxid: bigint): void {
+    if (this.phase.name === "snap" && this.phase.into) throw new PeerError("committed in the middle of a snapshot");
     if (zxid > this.matched) throw new PeerError(`committed zxid ${hex(zxid)}, which it has not sent`);
     this.context.history.commitThrough(zxid);
     this.barriers.pass();
   }
 
   private beginSnap({ zxid, clusterId, membership, epochs, forced }: MessageOf<"snap">): void {
-    const { history, journal, host } = this.context;
+    const { application, history, journal, host } = this.context;
     if (this.phase.name !== "synchronization") throw new PeerError("sent a snapshot out of turn");
     // Our log may hold acknowledged batches past the snapshot, which replacing it would lose.
     if (!forced && (zxid === history.last || history.batchAfter(zxid))) {
@@ -248,7 +256,8 @@ export class Learner implements PeerListener, Upstream {
       leader: this.leader.id,
     });
     const head = { zxid, clusterId, membership, epochs };
-    this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink: history.load(head) } };
+    const sink = history.load(head, application.receive(head));
+    this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink } };
   }
 
   private takeSnapChunk(chunk: Buffer): void {

@@ -52,6 +52,10 @@ const MESSAGES = {
       committed: "zxid",
       epochs: "epochs",
       quorumRule: "text",
+      /** These three are the sender's `Capacity`. */
+      treeBytes: "count",
+      treeHeapBytes: "count",
+      transactionBytes: "count",
     },
   ],
   /** A process that finds its id taken sends this without an address. With one, it is passed on to the id's rightful user. */

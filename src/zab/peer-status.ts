@@ -1,4 +1,5 @@
 import { DATA_STATES, type DataState } from "../contracts/journal.ts";
+import type { Capacity } from "../contracts/limits.ts";
 import type { Member } from "../contracts/membership.ts";
 import { formatMember } from "../contracts/membership-text.ts";
 import type { Outline } from "./forks.ts";
@@ -34,7 +35,10 @@ export function loadingStatus(id: number, expectsHistory: boolean): PeerStatus {
   return { id, state: "loading", dataState, last: expectsHistory ? 1n : 0n, expectsHistory, ...unknown };
 }
 
-type StatusFields = Omit<MessageOf<"status">, "type" | "features" | "process" | "processAtYourAddress">;
+type StatusFields = Omit<
+  MessageOf<"status">,
+  "type" | "features" | "process" | "processAtYourAddress" | keyof Capacity
+>;
 
 export function statusFields({ state, dataState, leader, ...rest }: PeerStatus): StatusFields {
   return {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import { NO_LEADER } from "../contracts/journal.ts";
+import type { Capacity } from "../contracts/limits.ts";
 import { describeQuorumRule, type Membership } from "../contracts/membership.ts";
 import type { Replication, ReplicationParts, ReplicationReport } from "../contracts/replication.ts";
 import type { SnapshotHead } from "../contracts/state-machine.ts";
@@ -71,6 +72,10 @@ export class QuorumPeer implements Replication {
 
   get features(): number {
     return this.links.commonFeatures();
+  }
+
+  get capacities(): ReadonlyMap<number, Capacity> {
+    return this.links.votersCapacities();
   }
 
   get mayServeReadOnly(): boolean {
@@ -266,14 +271,16 @@ export class QuorumPeer implements Replication {
   }
 
   private lookOnceFlushed(): void {
-    const { journal } = this.context;
+    const { application, journal } = this.context;
     this.activity = { name: "flushing" };
-    journal.whenFlushed(() => {
+    const look = (): void => {
       assert(journal.durable === journal.last, "a server votes with a zxid that is not on its disk");
       this.activity = { name: "looking" };
       this.election.beginLooking();
       this.reconsider();
-    });
+    };
+    // It may be elected, so it first needs any tree that it dropped for a snapshot which then broke off.
+    journal.whenFlushed(() => application.restore(look));
   }
 
   private idClash(): string | undefined {

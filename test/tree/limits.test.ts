@@ -62,6 +62,24 @@ describe("size", () => {
     }
   });
 
+  test("a full heap refuses new nodes and new ACLs, even short ones, and takes the rest", () => {
+    const bench = new Bench({ limits: { transactionBytes: 2 ** 20, treeHeapBytes: 20_000 } });
+    const acl = (index: number) => [...OPEN_ACL, { perms: 1, scheme: "ip", id: `10.0.0.${100 + index}` }];
+    const paths = Array.from({ length: 100 }, (_, index) => `/${index}`);
+    expect(bench.run(multi(paths.map((path) => create(path, "", { acl: acl(0) })))).code).toBe(Code.Ok);
+    const codes = paths.map((path, index) => bench.run(setAcl(path, acl(index))).code);
+    expect([codes[10], codes[99], bench.run(create("/more")).code]).toEqual([
+      0,
+      Code.QuotaExceeded,
+      Code.QuotaExceeded,
+    ]);
+    expect(bench.tree.heapBytes).toBeLessThan(21_000);
+    expect(bench.warnings[0]).toContain("--max-old-space-size");
+    expect([setAcl("/1", acl(0)), remove("/2"), create("/more")].map((write) => bench.run(write).code)).toEqual([
+      0, 0, 0,
+    ]);
+  });
+
   test("ephemerals count with their whole paths, so that the end of a session fits in memory", () => {
     const bench = new Bench().openSession(1n);
     const parent = `/${"p".repeat(9997)}`;
