@@ -58,6 +58,10 @@ export class EventQueue {
     if (this.growing.size > 0) this.growing.delete(watched);
   }
 
+  bytesDue(watcher: Watcher): number {
+    return this.due.get(watcher)?.reduce((sum, run) => sum + run.bytes, 0) ?? 0;
+  }
+
   take(watcher: Watcher): readonly Run[] {
     const runs = this.due.get(watcher) ?? [];
     this.due.delete(watcher);

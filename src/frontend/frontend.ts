@@ -21,6 +21,7 @@ import { Outbox, Output } from "./outbox.ts";
 import { Pipeline, type PipelineParts } from "./pipeline.ts";
 import { readHandlers } from "./reads.ts";
 import { type ClientsReport, type ConnectionReport, reportConnection } from "./reports.ts";
+import { COSTLY_READ_BYTES } from "./request-cost.ts";
 import { type Handlers, Responder } from "./responder.ts";
 import { Scheduler } from "./scheduler.ts";
 import type { Serving } from "./serving.ts";
@@ -32,6 +33,8 @@ export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, H
   readonly limits: ConnectionLimits["limits"] & WatchSettings["limits"] & { readonly feedBytes: number };
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
+  /** It takes the place of `COSTLY_READ_BYTES`. */
+  readonly costlyReadBytes?: number;
 }
 
 export interface FrontendParts {
@@ -104,6 +107,7 @@ export class Frontend {
       database,
       watches,
       linearizableReads: settings.linearizableReads,
+      costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
       logins: new Logins(awake, connections, forwarder, watches),
       responder: new Responder(handlers, database, authority, serving, connections, pulse),

@@ -13,7 +13,7 @@ import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
 import type { Logins } from "./logins.ts";
 import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
-import { COSTLY_READ_BYTES, readCost, writeCost } from "./request-cost.ts";
+import { readCost, writeCost } from "./request-cost.ts";
 import type { Responder } from "./responder.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
@@ -37,9 +37,10 @@ export interface PipelineParts {
   readonly serving: Serving;
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
+  readonly costlyReadBytes: number;
   readonly pulse: () => void;
   readonly database: Pick<Database, "tree">;
-  readonly watches: Pick<Watches, "catchUp">;
+  readonly watches: Pick<Watches, "catchUp" | "catchUpCost">;
   readonly connections: Connections;
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
@@ -149,7 +150,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
         if (connection.output.isPending) scheduler.schedule(this);
         return;
       }
-      const isCostly = request.cost > COSTLY_READ_BYTES;
+      const isCostly = request.cost > this.parts.costlyReadBytes;
       if (isCostly && !scheduler.takeCostlyTurn(this)) {
         scheduler.setStalled(connection, true);
         return;
@@ -170,7 +171,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const { input, output } = connection;
     if (!isAnswering(serving)) return false;
     const startedAt = clock.now();
-    scheduler.setStalled(connection, false);
+    // If all watchers of a large change had a request at once, the whole fan-out would otherwise be one turn.
+    const mustWait = watches.catchUpCost(connection) > this.parts.costlyReadBytes && !scheduler.takeCostlyTurn(this);
+    scheduler.setStalled(connection, mustWait);
+    if (mustWait) return false;
     watches.catchUp(connection);
     this.answerReads(startedAt, false);
     // A read-only session has no leader to expire it.
@@ -214,7 +218,9 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   private mayRead(op: number, body: Reader): boolean {
     const { database, scheduler } = this.parts;
     return (
-      this.queue.length > 0 || readCost(database.tree, op, body) <= COSTLY_READ_BYTES || scheduler.takeCostlyTurn(this)
+      this.queue.length > 0 ||
+      readCost(database.tree, op, body) <= this.parts.costlyReadBytes ||
+      scheduler.takeCostlyTurn(this)
     );
   }
 
@@ -269,7 +275,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     // A queued read may have to be answered whether or not the client is reading, so room is set aside for it.
     const cost = body.remaining + readCost(database.tree, op, body, this.largestWrite);
     this.reserved += cost;
-    if (cost > COSTLY_READ_BYTES) this.costlyReads++;
+    if (cost > this.parts.costlyReadBytes) this.costlyReads++;
     this.queue.push(new Request(this.connection, xid, op, body, undefined, cost, barrier));
     if (!needsBarrier || this.lastBarrier === barrier) return;
     this.lastBarrier = barrier;

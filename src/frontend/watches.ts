@@ -90,6 +90,12 @@ export class Watches {
     this.nextSlice.request();
   }
 
+  /** What `catchUp` would cost, in the bytes that a read's cost is counted in. */
+  catchUpCost(connection: Connection): number {
+    const watcher = this.queue.isEmpty ? undefined : this.watchers.get(connection);
+    return watcher ? this.queue.bytesDue(watcher) : 0;
+  }
+
   /** Writes the events that the connection is due, which must precede any reply that could show their changes. */
   catchUp(connection: Connection): void {
     const watcher = this.queue.isEmpty ? undefined : this.watchers.get(connection);

@@ -39,7 +39,7 @@ export class SessionCloser {
     for (const path of paths) {
       bytes += path.length + pending.at(path).acl.wire.length;
       proposer.deleteAll(TxnType.delete, [path], unasked);
-      if (++nodes >= SLICE_NODES || bytes >= SLICE_BYTES) return false;
+      if (++nodes >= SLICE_NODES || bytes >= Math.min(SLICE_BYTES, limits.stepHeapBytes)) return false;
     }
     this.begun.delete(id);
     proposer.deleteAll(TxnType.closeSession, [], by);

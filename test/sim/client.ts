@@ -51,6 +51,7 @@ export class Client implements Party {
   private lastWrite: Call | undefined = undefined;
   private watches: WatchCheck;
   private dialledAt = 0;
+  private committedAtDial = 0n;
   private heardAt = 0;
   private spokeAt = 0;
 
@@ -110,6 +111,7 @@ export class Client implements Party {
     this.socket = socket;
     this.server = server;
     this.dialledAt = this.heardAt = world.now;
+    this.committedAtDial = this.cluster.ledger.last;
     this.transmit((out) => {
       out.int(0).long(this.lastZxid).int(this.timeout).long(this.session);
       out.buffer(this.password).bool(this.acceptsReadOnly);
@@ -159,8 +161,7 @@ export class Client implements Party {
     frame.int();
     const [timeout, session, password] = [frame.int(), frame.long(), frame.buffer() ?? NO_PASSWORD];
     if (timeout <= 0) {
-      if (ledger.sessions.get(this.session)?.closedAt === undefined)
-        this.fail("was told that its live session is over");
+      if (ledger.sessions.get(this.session)?.endedAt === undefined) this.fail("was told that its live session is over");
       world.note(this.name, "hears that its session is over");
       this.disconnect();
       this.forgetSession();
@@ -171,6 +172,7 @@ export class Client implements Party {
     if (this.session !== 0n && session !== this.session) this.fail("was given another session without a word");
     if (!record && !this.isReadOnly) this.fail("was given a session that is not committed");
     if (record) {
+      if ((record.endedAt ?? Infinity) <= this.committedAtDial) this.fail("has resumed a session that had ended");
       record.confirmedAt = Math.max(record.confirmedAt, this.dialledAt);
       // What it sent before has taken effect by now, or never may.
       record.lastXid = this.nextXid;

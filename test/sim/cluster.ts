@@ -8,6 +8,7 @@ import { hex } from "../../src/protocol/zxid.ts";
 import type { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { Leader } from "../../src/zab/leader.ts";
+import type { Calm } from "./calm.ts";
 import { Client } from "./client.ts";
 import { Ledger } from "./ledger.ts";
 import { Network } from "./network.ts";
@@ -40,6 +41,7 @@ const LOGGED_PATHS: Partial<Record<LogEvent["event"] | EndCause | Remedy, string
   rollover: "rollover",
   removed: "leader removed",
   handover: "handover",
+  disk_slow: "slow disk handed over",
   disk_stalled: "stalled disk given up",
   later_epoch: "later epoch met",
 };
@@ -65,6 +67,10 @@ export class Cluster {
   turnTime = 0.1;
   /** Snapshots are drawn out by up to this many empty chunks, so that writes land in them as in a large tree's. */
   snapshotTurns = 0;
+  /** The milliseconds that a unit of work takes. See costs.ts. */
+  unitCost = 0;
+  /** It is set while nothing goes wrong but for storms. */
+  calm: Calm | undefined = undefined;
   onDown: (server: Server) => void = () => {};
 
   constructor(
@@ -118,6 +124,7 @@ export class Cluster {
   }
 
   onLog(server: Server, message: string, event: LogEvent): void {
+    this.calm?.logged(server, message, event);
     if (event.event === "bad_peer") throw new Violation(`a peer broke the protocol: ${message}`);
     if (event.event === "damage_found" && !server.wasEverHarmed) {
       throw new Violation(`${server.name} reports damage that nobody did: ${message}`);

@@ -6,10 +6,12 @@ import { emptyFolders, spoilFile } from "./damage.ts";
 import { isMajority } from "./ledger.ts";
 import { imageOf, runAlone, runFromImages, startWithWrongLogFolder } from "./mistakes.ts";
 import type { Server } from "./server.ts";
+import { Storms } from "./storms.ts";
 import type { Dice } from "./world.ts";
 
 /** Moments at which a server is in the middle of something, and a crash is most likely to show a bug. */
-const DELICATE = /^(TRUNC|SNAP|epoch|reconfig logged|snapshot taken|election won|handover|torn|damage found|older)/;
+const DELICATE =
+  /^(TRUNC|SNAP|epoch|reconfig logged|snapshot taken|election won|handover|torn|damage found|older|session closed)/;
 
 /** After these, a leader may not hear in time of a request that another server has answered. */
 export const DELAYS_REPORTS = /partition|Cut|bridge|leader|lag|reset|pause/i;
@@ -20,7 +22,10 @@ export class Faults {
   ambush = 0;
   /** Every membership that any server may go by. Harm must spare a quorum of each. */
   readonly memberships: Membership[] = [];
+  readonly storms: Storms;
   private readonly dice: Dice;
+  /** A fault that is under way waits for a server to reach this path. */
+  private awaited: { readonly path: string; readonly reached: (server: Server) => void } | undefined = undefined;
 
   readonly kinds: Record<string, () => void> = {
     kill: () => this.victim().kill(),
@@ -142,11 +147,16 @@ export class Faults {
   constructor(private readonly cluster: Cluster) {
     const { world, servers } = cluster;
     this.dice = world.dice;
+    this.storms = new Storms(cluster);
     cluster.onDown = (server) => this.later(this.duration() / 2, () => server.start());
     world.onCount = (path, id) => {
-      if (!this.isActive || this.ambush === 0 || !DELICATE.test(path)) return;
-      const server = servers.find((one) => one.id === id);
-      if (server && this.dice.chance(this.ambush)) this.arm(server, 24);
+      const { awaited } = this;
+      const server = id === undefined ? cluster.leader : servers.find((one) => one.id === id);
+      if (!this.isActive || !server) return;
+      if (awaited?.path === path) {
+        this.awaited = undefined;
+        this.later(0, () => awaited.reached(server));
+      } else if (this.ambush > 0 && DELICATE.test(path) && this.dice.chance(this.ambush)) this.arm(server, 24);
     };
   }
 
@@ -155,10 +165,16 @@ export class Faults {
     this.kinds[kind]();
   }
 
+  /** Calls back once, when the next server reaches this path. */
+  onNext(path: string, reached: (server: Server) => void): void {
+    this.awaited = { path, reached };
+  }
+
   /** Ends the faults of these servers and between them. Those of the others last for good. */
   heal(servers: readonly Server[]): void {
     const { clients, network, world } = this.cluster;
     this.isActive = false;
+    this.storms.end();
     world.note("fault", `HEALS ${servers.map(({ name }) => name)}`);
     for (const client of clients) client.isPaused = false;
     this.cluster.onDown = (server) => {
@@ -184,7 +200,7 @@ export class Faults {
     return this.dice.spread(10, 700);
   }
 
-  private later(delay: number, task: () => void): void {
+  later(delay: number, task: () => void): void {
     this.cluster.world.after(delay, () => this.isActive && task());
   }
 
@@ -196,14 +212,14 @@ export class Faults {
     if (server.process) server.process.fuse = { steps: this.dice.below(steps), blow };
   }
 
-  private pause(server: Server | undefined, duration: number): void {
+  pause(server: Server | undefined, duration: number): void {
     const process = server?.process;
     if (!process || process.isPaused) return;
     server.pause();
     this.later(duration, () => process.resume());
   }
 
-  private cut(isCut: (from: Server, to: Server) => boolean, duration = this.duration()): void {
+  cut(isCut: (from: Server, to: Server) => boolean, duration = this.duration()): void {
     const { network, servers, world } = this.cluster;
     const links = servers.flatMap((from) =>
       servers.filter((to) => to !== from && isCut(from, to)).map((to) => [from.id, to.id]),
@@ -229,8 +245,7 @@ export class Faults {
     if (!settings.reconfigEnabled && this.memberships.length === 1 && servers.every(canTell)) this.harm(inflict);
   }
 
-  private harm(inflict: (server: Server) => void): void {
-    const victim = this.victim();
+  harm(inflict: (server: Server) => void, victim = this.victim()): void {
     const spared = this.cluster.servers.filter((server) => server !== victim && server.health === "sound");
     const ids = spared.map(({ id }) => id);
     if (this.memberships.every((membership) => isMajority(membership, ids))) inflict(victim);

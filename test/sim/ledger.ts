@@ -19,6 +19,8 @@ export class SessionRecord {
   readonly writes = new Map<number, Call>();
   lastXid = 0;
   closedAt: bigint | undefined = undefined;
+  /** The first of the deletes that go ahead of its close, if it has too many ephemerals for one transaction. */
+  closingAt: bigint | undefined = undefined;
   /** Requests that were answered, and the sending time of the last one that a leader must have heard of. */
   readonly answered: { readonly sentAt: number; readonly answeredAt: number }[] = [];
   confirmedAt = 0;
@@ -27,6 +29,11 @@ export class SessionRecord {
     readonly timeout: number,
     readonly openedAt: bigint,
   ) {}
+
+  /** From this zxid on it can never be resumed. */
+  get endedAt(): bigint | undefined {
+    return this.closingAt ?? this.closedAt;
+  }
 }
 
 /** Written apart from the product's, which is under test. */
@@ -177,10 +184,23 @@ export class Ledger {
       this.world.count("container or TTL clean-up");
     } else if (!session) throw new Violation(`zxid ${hex(zxid)} is from a session that was never opened`);
     else if (transaction.origin !== NO_ORIGIN) this.followRequest(transaction, session, cause);
-    else if (type === Op.closeSession && this.expired.has(id)) {
+    else if (type === Op.delete) this.deleteAheadOfClose(transaction.nextChange()?.path ?? "", session, cause);
+    else if (type === Op.closeSession && (this.expired.has(id) || session.closingAt !== undefined)) {
+      if (session.closedAt !== undefined) throw new Violation(`session ${hex(id)} was closed twice`);
       this.close(session, cause);
       this.world.count("session expiry");
     } else throw new Violation(`nobody asked for zxid ${hex(zxid)}`);
+  }
+
+  private deleteAheadOfClose(path: string, session: SessionRecord, cause: Cause): void {
+    const isAsked = () => [...session.writes.values()].some(({ operation }) => operation.type === "closeSession");
+    const isEnding = session.closingAt !== undefined || this.expired.has(cause.session) || isAsked();
+    if (!isEnding || this.model.node(path)?.ephemeralOwner !== cause.session) {
+      throw new Violation(`nobody asked for zxid ${hex(cause.zxid)} to delete ${path}`);
+    }
+    if (session.closingAt === undefined) this.world.count("session closed in slices");
+    session.closingAt ??= cause.zxid;
+    this.model.write([{ type: "delete", path }], cause);
   }
 
   private followRequest(transaction: Transactions, session: SessionRecord, cause: Cause): void {
@@ -190,7 +210,13 @@ export class Ledger {
     if (call.follows && !call.follows.outcome) throw new Violation(`${what} overtook the write before it`);
     const code = transaction.type === Op.error ? transaction.refusal().code : Code.Ok;
     if (session.closedAt !== undefined && code !== Code.SessionExpired) throw new Violation(`${what} outlived it`);
-    if (code === Code.SessionMoved || (code === Code.SessionExpired && session.closedAt !== undefined)) {
+    const isRefused = code === Code.SessionMoved || code === Code.SessionExpired;
+    if (session.closingAt !== undefined && !isRefused && call.operation.type !== "closeSession") {
+      throw new Violation(`${what} took effect after its close had begun`);
+    }
+    // A leader refuses a session's requests from when it finds it expired, which may be a while before it closes it.
+    const isOver = session.endedAt !== undefined || this.expired.has(cause.session);
+    if (code === Code.SessionMoved || (code === Code.SessionExpired && isOver)) {
       call.outcome = { zxid: cause.zxid, reply: codeName(code), isVoid: true };
       this.world.count(codeName(code));
       return;

@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { hunt, PLANTED, withBug } from "./planted.ts";
+import { thinPaths } from "./rare-paths.ts";
 import { runSeed } from "./run.ts";
 
 const FAILURES_SHOWN = 20;
@@ -73,7 +74,9 @@ async function runMany(from: number, seeds: number, jobs: number): Promise<boole
   const { user, system } = process.cpuUsage();
   const cost = ((user + system) / 1000 / finished).toFixed(0);
   console.log(`${finished - failed} of ${finished} seeds passed, from seed ${from}, at ${cost} ms of CPU each`);
-  return failed === 0;
+  const thin = thinPaths((path) => paths.get(path)?.seeds ?? 0, finished);
+  for (const complaint of thin) console.log(complaint);
+  return failed === 0 && thin.length === 0;
 }
 
 if (isMainThread) {

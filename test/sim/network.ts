@@ -2,6 +2,7 @@
 
 import { Queue } from "../../src/base/queue.ts";
 import type { Link, LinkHandler } from "../../src/contracts/host.ts";
+import type { Thread } from "./thread.ts";
 import type { World } from "./world.ts";
 
 /** A socket takes no more while this much is on its way. */
@@ -13,6 +14,8 @@ export interface Party {
   readonly place: number;
   readonly isPaused: boolean;
   readonly sockets: Set<Socket>;
+  /** A client has none, since its work takes no time. */
+  readonly thread?: Thread;
   enter(task: () => void): void;
   step(): void;
 }
@@ -31,7 +34,7 @@ export class Socket implements Link {
   private isLost = false;
   private isClosed = false;
   private isPaused = false;
-  private readonly incoming = new Queue<{ readonly at: number; readonly packet: Packet }>();
+  private readonly incoming = new Queue<{ readonly at: number; packet: Packet }>();
   private incomingBytes = 0;
   private isDue = false;
   /** Not copied yet, so a sender that reuses their memory is found out. */
@@ -129,6 +132,10 @@ export class Socket implements Link {
 
   private drain(): void {
     if (this.isClosed) return;
+    if (this.party?.thread?.isBusy) {
+      this.party.thread.whenFree(() => this.drain());
+      return;
+    }
     if (this.peer.incomingBytes >= WINDOW_BYTES || this.party?.isPaused) {
       this.network.world.after(5, () => this.drain());
       return;
@@ -145,6 +152,10 @@ export class Socket implements Link {
 
   private readonly deliver = (): void => {
     const { network, peer } = this;
+    if (this.party?.thread?.isBusy && !this.isClosed) {
+      this.party.thread.whenFree(this.deliverAll);
+      return;
+    }
     const first = this.incoming.at(0);
     this.isDue = false;
     if (!first) return;
@@ -169,6 +180,18 @@ export class Socket implements Link {
       this.party?.enter(() => this.handler?.closed(packet === "end" ? "it hung up" : "ECONNRESET"));
     }
     this.wake();
+  };
+
+  /** A process that has been busy gets all that has come meanwhile in one read. */
+  private readonly deliverAll = (): void => {
+    const { incoming, network } = this;
+    for (let next = incoming.at(1); next && next.at <= network.world.now; next = incoming.at(1)) {
+      const first = incoming.at(0)?.packet;
+      if (!(first instanceof Buffer && next.packet instanceof Buffer)) break;
+      next.packet = Buffer.concat([first, next.packet]);
+      incoming.shift();
+    }
+    this.deliver();
   };
 
   /** Returns false if the attempt has to wait. */

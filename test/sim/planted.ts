@@ -3,12 +3,17 @@
  * while its seeds run, so the product holds no switch for it.
  */
 import assert from "node:assert/strict";
+import { TurnBudget } from "../../src/base/turn-budget.ts";
 import { Handshakes } from "../../src/frontend/handshake.ts";
 import { Pipeline } from "../../src/frontend/pipeline.ts";
 import { Responder } from "../../src/frontend/responder.ts";
+import { Watches } from "../../src/frontend/watches.ts";
+import { PASSWORD_BYTES } from "../../src/protocol/codes.ts";
 import { later, zxidOf } from "../../src/protocol/zxid.ts";
 import { Replica } from "../../src/replica/replica.ts";
+import { Sequencer } from "../../src/sequencer/sequencer.ts";
 import { SessionTracker } from "../../src/sequencer/session-tracker.ts";
+import { Applier } from "../../src/state/applier.ts";
 import { CommittedLog } from "../../src/state/committed-log.ts";
 import { SegmentReader } from "../../src/storage/segments.ts";
 import { TreeCapture } from "../../src/tree/capture.ts";
@@ -25,16 +30,16 @@ import { runSeed } from "./run.ts";
 const MAX_SEEDS = 3000;
 const undo: (() => void)[] = [];
 
-/** The replacement gets the object, the real method, and the arguments. */
+/** The replacement gets the object, the real method or getter, and the arguments. */
 function replace({ prototype, name }, method: string, replacement): void {
-  const real = prototype[method];
-  assert(real, `${name}.${method} is gone: plant this bug in whatever took its place`);
-  prototype[method] = function (...parameters) {
-    return replacement(this, (...given) => real.apply(this, given), ...parameters);
-  };
-  undo.push(() => {
-    prototype[method] = real;
-  });
+  const property = Object.getOwnPropertyDescriptor(prototype, method);
+  assert(property, `${name}.${method} is gone: plant this bug in whatever took its place`);
+  const part = property.get ? "get" : "value";
+  function planted(...parameters) {
+    return replacement(this, (...given) => property[part].apply(this, given), ...parameters);
+  }
+  Object.defineProperty(prototype, method, { ...property, [part]: planted });
+  undo.push(() => Object.defineProperty(prototype, method, property));
 }
 
 /** Servers rank themselves by something other than the end of their log. */
@@ -133,6 +138,24 @@ export const PLANTED: Record<string, () => void> = {
 
   "the feed reads proposals from the log": () =>
     replace(CommittedLog, "read", (log, _, cursor) => log.journal.read(cursor)),
+
+  "a turn has no budget": () => replace(TurnBudget, "isSpent", () => false),
+
+  "no heartbeat comes from within a long step": () => replace(QuorumPeer, "sayBusy", () => {}),
+
+  "all overdue sessions expire in one step": () =>
+    replace(Sequencer, "expireSlice", (sequencer, real) => {
+      while (sequencer.expiringThrough !== undefined) real();
+    }),
+
+  "all events are written in one step": () => replace(Watches, "mustPause", () => false),
+
+  "a session that has lost some of its ephemerals outlives its leader": () =>
+    replace(Applier, "apply", ({ database }, real, batch) => {
+      real(batch);
+      const { sessions } = database.tree;
+      for (const [id, one] of sessions) sessions.set(id, { ...one, password: one.password.slice(0, PASSWORD_BYTES) });
+    }),
 };
 
 /** Runs seeds with the bug in place, until `run` has its answer. */

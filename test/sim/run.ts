@@ -1,8 +1,11 @@
 /** One seed: it picks an ensemble and a mix of faults, lets clients work under them, heals, and demands progress. */
+import { CALM_SETTINGS, Calm, smallLimits } from "./calm.ts";
 import { Cluster, membershipOf, SETTINGS } from "./cluster.ts";
+import { STORM_UNIT_MS } from "./costs.ts";
 import { DELAYS_REPORTS, Faults } from "./faults.ts";
 import { FeedCheck } from "./feed.ts";
 import { isMajority } from "./ledger.ts";
+import { playOpening } from "./openings.ts";
 import { grouped, Operator } from "./operator.ts";
 import type { Server } from "./server.ts";
 import { takeOver } from "./takeover.ts";
@@ -12,6 +15,11 @@ import { type Dice, Violation, World } from "./world.ts";
 
 const VOTERS = [1, 1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5, 5, 5];
 const PROGRESS_MS = 40 * SETTINGS.leaderTimeout;
+/** In this share of the runs nothing goes wrong but for storms, and in this share of the others a storm is added. */
+const CALM_SHARE = 0.1;
+const STORMY_SHARE = 0.06;
+/** This share begins with a fault that is aimed at a rare path. */
+const OPENING_SHARE = 0.6;
 
 export interface Outcome {
   readonly counts: ReadonlyMap<string, number>;
@@ -21,7 +29,8 @@ export interface Outcome {
 export function runSeed(seed: number, trace?: (line: string) => void): Outcome {
   const world = new World(seed, trace);
   try {
-    simulate(world);
+    if (world.dice.chance(CALM_SHARE)) simulateStorms(world);
+    else simulate(world);
     return { counts: world.counts };
   } catch (error) {
     const { message, stack } = error as Error;
@@ -33,6 +42,7 @@ export function runSeed(seed: number, trace?: (line: string) => void): Outcome {
 }
 
 function chooseSettings(dice: Dice) {
+  const sizes = dice.chance(0.4) ? smallLimits(dice.pick([20, 20, 1000])) : { limits: SETTINGS.limits };
   return {
     reconfigEnabled: dice.chance(0.25),
     readOnlyMode: dice.chance(0.2),
@@ -44,8 +54,9 @@ function chooseSettings(dice: Dice) {
     preAllocBytes: dice.pick([300, 300, 1000, 8000]),
     logRetainBytes: dice.pick([0, 0, 0, 3000]),
     purge: dice.chance(0.9),
+    ...sizes,
     // Without room for two trees, a server drops its own while it takes a snapshot.
-    limits: { ...SETTINGS.limits, treeBytes: dice.pick([1, SETTINGS.limits.treeBytes]) },
+    limits: { ...sizes.limits, treeBytes: dice.pick([1, SETTINGS.limits.treeBytes]) },
   };
 }
 
@@ -61,6 +72,8 @@ function simulate(world: World): void {
   world.note("plan", `groups ${brief([...membership.groups])}, weights ${brief([...membership.weights])}`);
 
   cluster.turnTime = dice.pick([0.02, 0.2, 1]);
+  const isStormy = dice.chance(STORMY_SHARE);
+  cluster.unitCost = isStormy ? STORM_UNIT_MS : dice.pick([0, 0.05, STORM_UNIT_MS]);
   cluster.snapshotTurns = dice.pick([0, 4, 16]);
   cluster.network.latency = dice.pick([0.2, 1, 4]);
   cluster.network.fragmentation = dice.pick([0, 0, 0.1]);
@@ -88,8 +101,11 @@ function simulate(world: World): void {
   world.note("plan", `faults: ${mix.join(", ")}`);
   const grows = !cluster.settings.reconfigEnabled && membership.groups.size === 0 && dice.chance(0.06);
   if (dice.chance(isTakenOver ? 0.2 : 0.85)) world.run(PROGRESS_MS, () => cluster.ledger.last > 0n);
+  const plannedEnd = world.now + dice.between(400, 1400);
+  if (!isTakenOver && dice.chance(OPENING_SHARE)) playOpening(cluster, faults);
+  if (isStormy) faults.storms.begin(dice.pick(Object.keys(faults.storms.kinds)));
   const pace = dice.pick([40, 100, 200]);
-  for (const end = world.now + dice.between(400, 1400); world.now < end; world.run(dice.fraction() * pace)) {
+  for (const end = Math.max(plannedEnd, world.now + 300); world.now < end; world.run(dice.fraction() * pace)) {
     if (mix.length > 0) faults.inject(dice.pick(mix));
     if (cluster.settings.reconfigEnabled && dice.chance(0.5)) operator.reconfigure();
     if (grows && dice.chance(0.5)) operator.grow();
@@ -106,6 +122,37 @@ function simulate(world: World): void {
   awaitWrite(cluster, cluster.servers);
   workload.isRunning = false;
   converge(cluster, operator);
+}
+
+/** A healthy ensemble must come through storms without an election. */
+function simulateStorms(world: World): void {
+  const { dice } = world;
+  const own = {
+    ...smallLimits(dice.pick([1000, 20_000, 2 ** 30])),
+    reconfigEnabled: false,
+    transactionsPerEpoch: undefined,
+  };
+  const cluster = new Cluster(world, { ...chooseSettings(dice), ...CALM_SETTINGS, ...own });
+  const faults = new Faults(cluster);
+  const { storms } = faults;
+  const membership = membershipOf(dice.pick([2, 3, 3, 3, 5]), dice.pick([0, 0, 1]));
+  const operator = new Operator(cluster, faults, membership);
+  world.note("plan", `storms only, ${membership.members.length} servers, ${brief(cluster.settings)}`);
+  cluster.network.latency = dice.pick([0.2, 1]);
+  for (const { id } of membership.members) cluster.addServer(id, membership).start();
+  cluster.await("an ensemble", PROGRESS_MS, () => cluster.servers.every(({ isServing }) => isServing));
+
+  cluster.calm = new Calm(cluster, storms);
+  const workload = new Workload(cluster);
+  workload.thinkTime = 160;
+  for (let left = 2; left > 0; left--) workload.drive(cluster.addClient(dice.pick([150, 600])));
+  for (const kind of dice.shuffled(Object.keys(storms.kinds)).slice(0, 2)) {
+    storms.begin(kind);
+    cluster.await(`the end of the ${kind}`, PROGRESS_MS, () => !storms.isRaging);
+  }
+  workload.isRunning = false;
+  converge(cluster, operator);
+  world.count("calm in storms");
 }
 
 /** The other servers stay as they are: down, paused, stalled or half cut off. */

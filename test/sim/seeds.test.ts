@@ -1,8 +1,15 @@
 import { expect, test } from "vitest";
+import { thinPaths } from "./rare-paths.ts";
 import { runSeed } from "./run.ts";
 
 test.each(Array.from({ length: 30 }, (_, index) => index + 1))("seed %i passes", (seed) => {
   expect(runSeed(seed).failure, `Replay it: npm run sim -- --seed ${seed}`).toBeUndefined();
+});
+
+test("a long run fails when a rare path is hardly reached", () => {
+  const seedsReaching = (path: string) => (path === "SessionMoved" ? 4 : 400);
+  expect(thinPaths(seedsReaching, 400)).toEqual([expect.stringContaining('4 of 400 seeds reached "SessionMoved"')]);
+  expect(thinPaths(() => 0, 30)).toEqual([]);
 });
 
 test("a seed takes the same course each time, traced or not", () => {

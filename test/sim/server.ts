@@ -6,8 +6,10 @@ import { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { DamageError } from "../../src/storage/files.ts";
 import type { Cluster } from "./cluster.ts";
+import "./costs.ts";
 import { Disk, InjectedError } from "./disk.ts";
 import type { Listener, Party, Socket } from "./network.ts";
+import { Thread } from "./thread.ts";
 import { traceMessages } from "./trace.ts";
 import { Violation } from "./world.ts";
 
@@ -123,6 +125,7 @@ export class Process implements Party {
   readonly place: number;
   readonly replica: Replica;
   readonly sockets = new Set<Socket>();
+  readonly thread: Thread;
   isPaused = false;
   isListening = false;
   isStopping = false;
@@ -135,6 +138,7 @@ export class Process implements Party {
 
   constructor(private readonly server: Server) {
     this.place = server.id;
+    this.thread = new Thread(server.cluster.world, () => server.cluster.unitCost);
     server.disk.user = this;
     // Cut off from the others, a forked server cannot know better than to serve reads.
     const settings = { ...server.settings, readOnlyMode: server.settings.readOnlyMode && !server.isForked };
@@ -158,10 +162,13 @@ export class Process implements Party {
   enter(task: () => void): void {
     const { server } = this;
     if (server.process !== this) return;
-    if (this.isPaused) {
-      this.missed.push(task);
-      return;
-    }
+    if (this.isPaused) this.missed.push(task);
+    else if (this.thread.isBusy) this.thread.whenFree(() => this.enter(task));
+    else this.thread.run(() => this.attempt(task));
+  }
+
+  private attempt(task: () => void): void {
+    const { server } = this;
     try {
       task();
     } catch (error) {
@@ -224,13 +231,16 @@ export class Process implements Party {
         },
         every: (interval, task) => {
           let isCancelled = false;
+          let dueAt = world.now + interval;
           const beat = (): void => {
             if (isCancelled) return;
-            world.after(interval + world.dice.fraction(), due);
+            cluster.calm?.timerRan(server, world.now - dueAt);
+            dueAt = world.now + interval + world.dice.fraction();
+            world.at(dueAt, due);
             task();
           };
           const due = (): void => this.enter(beat);
-          world.after(interval, due);
+          world.at(dueAt, due);
           return () => {
             isCancelled = true;
           };

@@ -88,8 +88,12 @@ export class World {
   }
 
   after(delay: number, task: () => void): void {
+    this.at(this.now + delay, task);
+  }
+
+  at(time: number, task: () => void): void {
     const { heap } = this;
-    const event = { at: this.now + delay, order: this.scheduled++, task };
+    const event = { at: time, order: this.scheduled++, task };
     if (this.scheduled > MAX_EVENTS) throw new Violation("livelock: the run has too many events");
     let place = heap.length;
     for (; place > 0 && precedes(event, heap[(place - 1) >> 1]); place = (place - 1) >> 1) {
