@@ -50,6 +50,8 @@ export interface Replication {
   readonly snapshotHead: SnapshotHead;
   /** Whether the applied state is fit to be read while there is no leader. */
   readonly mayServeReadOnly: boolean;
+  /** Whether a quorum has a new leader, and this server is about to serve under it. */
+  readonly isForming: boolean;
   /** What every member supports, as a mask of `Feature`s. */
   readonly features: number;
   /** What the other voters can hold, by their ids. Each is as last heard, and one of the first release is left out. */
@@ -135,11 +137,12 @@ export interface Application extends StateMachine {
   restore(done: () => void): void;
   /** The digest of the state as it has been applied. */
   digest(): number;
-  serve(upstream: Upstream, leadership?: Leadership): void;
   /**
-   * After a handover, all that was forwarded is either applied or dropped, so clients may stay. Otherwise the
-   * fate of their requests is unknown.
+   * By now each write that was forwarded to an earlier leader has been applied, or never will be. `missedNoNotice` says
+   * that this server had all notices of the last leader that it served under, and that no leader since has sent any.
    */
+  serve(upstream: Upstream, missedNoNotice: boolean, leadership?: Leadership): void;
+  /** After a handover, this server has had every notice of its leader. */
   leaderLost(handedOver: boolean): void;
   barrierPassed(id: number): void;
   /** The leader has sent this with `Leadership.notify`. */

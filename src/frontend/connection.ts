@@ -21,6 +21,7 @@ export class Connection {
   /** When the oldest unread input came. */
   arrivedAt = 0;
   readonly input = new Splitter(MAX_HANDSHAKE_BYTES);
+  private isLeaving = false;
   private encoded: { readonly identities: readonly Identity[]; readonly writer: Writer } | undefined = undefined;
 
   constructor(
@@ -77,8 +78,13 @@ export class Connection {
     this.output.close();
   }
 
+  stopReading(): void {
+    this.setPaused(true);
+    this.isLeaving = true;
+  }
+
   setPaused(paused: boolean): void {
-    if (paused === this.isPaused || !this.isOpen) return;
+    if (paused === this.isPaused || this.isLeaving || !this.isOpen) return;
     this.isPaused = paused;
     if (paused) this.link.pause();
     else this.link.resume();

@@ -104,7 +104,7 @@ export class Connections {
   /** Hangs up after what it has been told so far. */
   close(connection: Connection): void {
     if (!connection.isOpen) return;
-    connection.output.flush();
+    connection.output.release();
     connection.link.end();
     this.forget(connection);
   }

@@ -25,6 +25,8 @@ const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
  */
 export class Forwarder {
   private upstream: Upstream | undefined = undefined;
+  /** The link that the writes in flight took. Some of them may still commit after it is gone. */
+  private sentBy: Pick<Upstream, "epoch" | "origin"> | undefined = undefined;
   /** Barriers are numbered, and pass in order. */
   passedBarrier = 0;
   private inFlight = new Queue<Request>();
@@ -36,7 +38,6 @@ export class Forwarder {
   private nextBarrier = 1;
   private barrierIsWanted = false;
   private readonly awaitingBarrier = new Queue<{ readonly barrier: number; readonly passed: () => void }>();
-  private readonly touched = new Set<Connection>();
   private readonly endOfTurn: TurnTask;
 
   constructor(
@@ -54,11 +55,11 @@ export class Forwarder {
     return this.inFlightBytes < MAX_IN_FLIGHT_BYTES ? this.settings.globalOutstandingLimit - this.inFlight.length : 0;
   }
 
-  /** Goes on with a new leader, and sends it what a handover left undone. */
+  /** Goes on with a new leader, and sends it the writes that did not survive the last one. */
   connect(upstream: Upstream): void {
     const undone = this.inFlight;
     this.abandon();
-    this.upstream = upstream;
+    this.upstream = this.sentBy = upstream;
     for (const request of undone) if (request.connection.isOpen) this.write(request);
     if (this.passedBarrier < this.nextBarrier - 1 || this.barrierIsWanted) this.barrier();
   }
@@ -70,6 +71,7 @@ export class Forwarder {
 
   /** Forgets the writes in flight, whose connections have been closed. */
   abandon(): void {
+    this.sentBy = undefined;
     this.inFlight = new Queue();
     this.inFlightBytes = 0;
   }
@@ -96,8 +98,8 @@ export class Forwarder {
 
   /** The request that a transaction answers, if it is one of ours. */
   take(transaction: Transactions): Request | undefined {
-    const { upstream } = this;
-    if (transaction.origin !== upstream?.origin || transaction.epoch !== upstream.epoch) return undefined;
+    const { sentBy } = this;
+    if (transaction.origin !== sentBy?.origin || transaction.epoch !== sentBy.epoch) return undefined;
     const request = this.inFlight.shift();
     assert(request?.xid === transaction.xid, "a transaction does not answer the oldest write in flight");
     this.inFlightBytes -= request.cost;
@@ -134,16 +136,11 @@ export class Forwarder {
     this.grouped = undefined;
   }
 
-  /** Notes that the client has been heard from. The leader is told at the next tick. */
-  touch(connection: Connection): void {
-    this.touched.add(connection);
-  }
-
-  reportTouched(): void {
-    for (const connection of this.touched) {
-      if (this.upstream) this.begin(Entry.touch).long(connection.session).int(connection.timeout);
-    }
-    this.touched.clear();
+  /** Tells the leader that these sessions have been heard from. Returns false if there is no leader. */
+  reportAlive(connections: readonly Connection[]): boolean {
+    if (!this.upstream) return false;
+    for (const { session, timeout } of connections) this.begin(Entry.touch).long(session).int(timeout);
+    return true;
   }
 
   private begin(entry: number): Writer {

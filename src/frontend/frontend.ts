@@ -16,6 +16,7 @@ import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
 import { HANDSHAKE_TIMEOUT_MS, type HandshakeSettings, Handshakes, type WordAnswerer } from "./handshake.ts";
+import { Leases } from "./leases.ts";
 import { Logins } from "./logins.ts";
 import { Outbox, Output } from "./outbox.ts";
 import { Pipeline, type PipelineParts } from "./pipeline.ts";
@@ -59,6 +60,7 @@ export class Frontend {
   private readonly outbox: Outbox;
   private readonly connections: Connections;
   private readonly forwarder: Forwarder;
+  private readonly leases: Leases;
   private readonly scheduler: Scheduler;
   private readonly handshakes: Handshakes;
   private readonly watches: Watches;
@@ -75,7 +77,14 @@ export class Frontend {
     this.outbox = new Outbox(clock, database);
     this.connections = new Connections(settings, this.outbox, warn, (connection) => this.connectionClosed(connection));
     this.forwarder = new Forwarder(settings, clock);
-    this.scheduler = new Scheduler(clock, serving, this.forwarder, this.connections);
+    this.leases = new Leases({
+      clock,
+      serving,
+      forwarder: this.forwarder,
+      released: (connection) => this.schedule(connection),
+      hangUp: (connection) => this.connections.close(connection),
+    });
+    this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
     this.watches = new Watches({ settings, clock, pulse, authority, connections: this.connections });
     this.feeds = new Feeds({
       maxBytes: settings.limits.feedBytes,
@@ -97,7 +106,7 @@ export class Frontend {
       changes: (call) => feeds.handle(call),
       listChildren: (call) => listings.handle(call),
     };
-    const flow = { serving, connections, scheduler, forwarder };
+    const flow = { serving, connections, scheduler, forwarder, leases: this.leases };
     this.handshakes = new Handshakes({ ...flow, settings, host, awake, database, answerWord });
     this.pipelineParts = {
       ...flow,
@@ -122,6 +131,11 @@ export class Frontend {
     return this.forwarder.passedBarrier >= this.ownershipBarrier;
   }
 
+  /** Whether every request that has been read is answered. */
+  get isDrained(): boolean {
+    return [...this.connections.withSession].every((connection) => this.pipelines.get(connection)?.isDrained);
+  }
+
   get watchReports(): WatchReports {
     return this.watches.reports;
   }
@@ -132,12 +146,8 @@ export class Frontend {
       link.destroy();
       return NO_HANDLER;
     }
-    const connection = new Connection(
-      link,
-      authority.login(peer),
-      new Output(link, this.outbox),
-      host.clock.wallTime(),
-    );
+    const output = new Output(link, this.outbox, { mayPass: (hasReply) => this.leases.mayPass(connection, hasReply) });
+    const connection: Connection = new Connection(link, authority.login(peer), output, host.clock.wallTime());
     const pipeline = new Pipeline(connection, this.pipelineParts);
     this.pipelines.set(connection, pipeline);
     this.connections.add(connection);
@@ -147,20 +157,15 @@ export class Frontend {
 
   /** Goes on with a new leader, and tells it of the sessions that are still connected here. */
   resume(upstream: Upstream): void {
-    const { forwarder } = this;
-    const staying = [...this.connections.withSession];
-    forwarder.connect(upstream);
-    for (const connection of staying) {
-      forwarder.touch(connection);
-      this.scheduler.schedule(this.pipelines.get(connection) as Pipeline);
-    }
-    forwarder.reportTouched();
-    this.ownershipBarrier = staying.length > 0 ? forwarder.barrier() : 0;
+    this.forwarder.connect(upstream);
+    for (const connection of this.connections.withSession) this.schedule(connection);
+    this.ownershipBarrier = this.leases.resume();
   }
 
-  /** The leader is gone. Established sessions may stay only if the fate of all their writes is known. */
+  /** The leader is gone. Sessions that stay get nothing until the next leader has confirmed them. */
   suspend(maySessionsStay: boolean): void {
     this.forwarder.disconnect();
+    this.leases.suspend();
     if (maySessionsStay) this.closeWhere(({ stage }) => stage === "joining");
     else this.dropSessions();
   }
@@ -169,6 +174,10 @@ export class Frontend {
   dropSessions(): void {
     this.closeWhere(({ stage }) => stage === "joining" || stage === "established");
     this.forwarder.abandon();
+  }
+
+  stopReading(): void {
+    for (const connection of this.connections.withSession) connection.stopReading();
   }
 
   closeAll(): void {
@@ -195,7 +204,7 @@ export class Frontend {
 
   tick(): void {
     this.scheduler.tick();
-    this.forwarder.reportTouched();
+    this.leases.tick();
     this.feeds.tick();
     this.connections.closeOverdue(this.parts.awake.now());
   }
@@ -223,6 +232,11 @@ export class Frontend {
     this.connections.close(connection);
   }
 
+  private schedule(connection: Connection): void {
+    const pipeline = this.pipelines.get(connection);
+    if (pipeline) this.scheduler.schedule(pipeline);
+  }
+
   private closeWhere(test: (connection: Connection) => boolean): void {
     for (const connection of this.connections.all) if (test(connection)) this.connections.close(connection);
   }
@@ -230,6 +244,7 @@ export class Frontend {
   private connectionClosed(connection: Connection): void {
     this.scheduler.forget(this.pipelines.get(connection) as Pipeline);
     this.pipelines.delete(connection);
+    this.leases.forget(connection);
     this.watches.connectionClosed(connection);
     this.listings.connectionClosed(connection);
     this.feeds.connectionClosed(connection);

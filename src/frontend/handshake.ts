@@ -9,6 +9,7 @@ import type { Connection } from "./connection.ts";
 import { ConnectionThrottle, type ThrottleSettings } from "./connection-throttle.ts";
 import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
+import type { Leases } from "./leases.ts";
 import { Request, type WriteWaiter } from "./request.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
@@ -36,6 +37,7 @@ export interface HandshakeParts {
   readonly connections: Connections;
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
+  readonly leases: Pick<Leases, "begin">;
   readonly answerWord?: WordAnswerer;
 }
 
@@ -43,6 +45,7 @@ interface Joining {
   readonly client: Client;
   /** The connect request had the optional flag, so the response must have it too. */
   readonly hasReadOnlyFlag: boolean;
+  readonly askedAt: number;
 }
 
 /** What a new connection starts with: a four-letter word, or a request to open or resume a session. */
@@ -95,7 +98,7 @@ export class Handshakes {
     const timeout = Math.min(Math.max(frame.int(), settings.minSessionTimeout), settings.maxSessionTimeout);
     const session = frame.long();
     const password = frame.buffer();
-    const joining = { client, hasReadOnlyFlag: frame.remaining > 0 };
+    const joining = { client, hasReadOnlyFlag: frame.remaining > 0, askedAt: host.clock.now() };
     const acceptsReadOnly = joining.hasReadOnlyFlag && frame.bool();
     connection.beginJoining(session, timeout);
     connection.output.countRequest();
@@ -146,10 +149,11 @@ export class Handshakes {
 
   /** Its session has been committed, or confirmed. */
   private establish(joining: Joining, session: bigint, password: string): void {
-    const { connections, scheduler, settings } = this.parts;
+    const { connections, leases, scheduler, serving, settings } = this.parts;
     const { connection } = joining.client;
     connection.establish(session, settings.maxRequestBytes);
     connections.bind(connection);
+    if (serving.mode === "serving") leases.begin(connection, joining.askedAt);
     connections.setDeadline(connection, undefined);
     this.respond(joining, connection.timeout, session, password);
     scheduler.schedule(joining.client);

@@ -48,20 +48,38 @@ export class Outbox {
   }
 }
 
+export interface Gate {
+  /** Whether output may leave now. After a no, all output waits for `Output.release`. */
+  mayPass(hasReply: boolean): boolean;
+}
+
 /** One connection's replies and events. Those of one turn leave in one write, from memory that is used again. */
 export class Output {
   readonly traffic = new Traffic();
-  /** What earlier turns left in the socket. */
-  unsentBytes = 0;
   lastOp = 0;
   lastXid = 0;
   private pending: Writer | undefined = undefined;
+  private hasReply = false;
+  /** Earlier turns have left these at the gate, and this much in the socket. */
+  private readonly withheld: Writer[] = [];
+  private withheldBytes = 0;
+  private socketBytes = 0;
   private isClosed = false;
 
   constructor(
     private readonly link: Link,
     private readonly outbox: Outbox,
+    private readonly gate: Gate,
   ) {}
+
+  /** What earlier turns have written, and the client has not taken. */
+  get unsentBytes(): number {
+    return this.socketBytes + this.withheldBytes;
+  }
+
+  get isWithheld(): boolean {
+    return this.withheldBytes > 0;
+  }
 
   get backlog(): number {
     return this.unsentBytes + (this.pending?.length ?? 0);
@@ -114,31 +132,56 @@ export class Output {
   }
 
   countAnswer(xid: number, op: number, latency: number): void {
+    this.hasReply = true;
     this.lastOp = op;
     if (xid >= 0) this.lastXid = xid;
     this.traffic.countAnswer(latency);
     this.outbox.traffic.countAnswer(latency);
   }
 
+  /** Sends what has been written, unless the gate is shut. */
   flush(): void {
     const writer = this.pending;
     if (!writer) return;
+    const { hasReply } = this;
     this.pending = undefined;
-    if (writer.length === 0 || this.isClosed || this.link.send([writer.written()])) this.outbox.takeBack(writer);
-    else {
-      this.unsentBytes += writer.length;
+    this.hasReply = false;
+    if (writer.length === 0 || this.isClosed) this.outbox.takeBack(writer);
+    else if (this.isWithheld || !this.gate.mayPass(hasReply)) {
+      this.withheld.push(writer);
+      this.withheldBytes += writer.length;
       this.outbox.countUnsent(writer.length);
-    }
+    } else this.send(writer);
+  }
+
+  /** Sends all that has been written, whatever the gate says. */
+  release(): void {
+    this.outbox.countUnsent(-this.withheldBytes);
+    this.withheldBytes = 0;
+    const writers = this.withheld.splice(0);
+    if (this.pending) writers.push(this.pending);
+    this.pending = undefined;
+    this.hasReply = false;
+    for (const writer of writers) if (writer.length > 0 && !this.isClosed) this.send(writer);
   }
 
   /** The socket has taken everything. */
   drained(): void {
-    this.outbox.countUnsent(-this.unsentBytes);
-    this.unsentBytes = 0;
+    this.outbox.countUnsent(-this.socketBytes);
+    this.socketBytes = 0;
   }
 
   close(): void {
     this.isClosed = true;
+    this.release();
     this.drained();
+  }
+
+  private send(writer: Writer): void {
+    if (this.link.send([writer.written()])) this.outbox.takeBack(writer);
+    else {
+      this.socketBytes += writer.length;
+      this.outbox.countUnsent(writer.length);
+    }
   }
 }

@@ -11,6 +11,7 @@ import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
+import type { Leases } from "./leases.ts";
 import type { Logins } from "./logins.ts";
 import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
 import { readCost, writeCost } from "./request-cost.ts";
@@ -45,6 +46,7 @@ export interface PipelineParts {
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
   readonly handshakes: Handshakes;
+  readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
   readonly responder: Responder;
 }
@@ -77,6 +79,12 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     return this.queue.length;
   }
 
+  /** Whether all whole requests that it has read are answered. */
+  get isDrained(): boolean {
+    const { input, output } = this.connection;
+    return this.queue.length === 0 && !output.isWithheld && input.buffered < 4 + Math.max(0, input.peekLength() ?? 0);
+  }
+
   /** Whether its client has asked to close the session, and waits for the answer. */
   get awaitsClose(): boolean {
     return this.queue.length > 0 && this.queue.at(this.queue.length - 1)?.op === Op.closeSession;
@@ -97,7 +105,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   /** A client's pings are not read while it is far behind, but one that takes its events is alive. */
   progressed(): void {
-    if (this.connection.stage === "established") this.parts.forwarder.touch(this.connection);
+    if (this.connection.stage === "established") this.parts.leases.touch(this.connection);
   }
 
   closed(): void {
@@ -166,7 +174,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   /** Returns whether it stopped for lack of input. */
   private serve(): boolean {
-    const { awake, clock, connections, forwarder, scheduler, serving, watches } = this.parts;
+    const { awake, clock, connections, leases, scheduler, serving, watches } = this.parts;
     const { connection } = this;
     const { input, output } = connection;
     if (!isAnswering(serving)) return false;
@@ -197,7 +205,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
         return false;
       }
       input.advance();
-      if (count === 1) forwarder.touch(connection);
+      if (count === 1) leases.touch(connection);
       output.countRequest();
       const backlogBefore = output.backlog;
       this.accept(xid, op, operation, frame, startedAt);

@@ -4,6 +4,7 @@ import type { Clock } from "../contracts/host.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
+import type { Leases } from "./leases.ts";
 import type { Serving } from "./serving.ts";
 
 /** While others wait for credits too, one connection gets this many at a time. */
@@ -40,7 +41,8 @@ export class Scheduler {
   constructor(
     clock: Clock,
     private readonly serving: Serving,
-    private readonly forwarder: Pick<Forwarder, "credits" | "touch">,
+    private readonly forwarder: Pick<Forwarder, "credits">,
+    private readonly leases: Pick<Leases, "touch">,
     private readonly connections: Pick<Connections, "isCongested">,
   ) {
     this.budget = new TurnBudget(clock);
@@ -104,7 +106,7 @@ export class Scheduler {
   }
 
   tick(): void {
-    for (const connection of this.stalled) this.forwarder.touch(connection);
+    for (const connection of this.stalled) this.leases.touch(connection);
     for (const client of this.postponed) this.schedule(client);
     this.postponed.clear();
     this.mayCongest = true;

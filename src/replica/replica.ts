@@ -6,6 +6,7 @@ import { limitedWarnings, type Warn } from "../base/warnings.ts";
 import type { Auditor } from "../contracts/audit.ts";
 import { type Batch, BatchKind } from "../contracts/batch.ts";
 import type { EpochStart } from "../contracts/epochs.ts";
+import { Feature } from "../contracts/features.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import { isStandalone, type Membership } from "../contracts/membership.ts";
 import type { Application, Leadership, Replication, ReplicationParts, Upstream } from "../contracts/replication.ts";
@@ -54,6 +55,8 @@ export class Replica implements AdminView {
   private cancelTicks: (() => void) | undefined = undefined;
   /** It is set once the server has been told to stop. A leader goes on serving while it hands over. */
   private stopped: (() => void) | undefined = undefined;
+  /** While it stops, it goes on until then with the requests that it has read. */
+  private drainUntil: number | undefined = undefined;
 
   constructor(
     private readonly settings: ReplicaSettings,
@@ -131,16 +134,13 @@ export class Replica implements AdminView {
     });
   }
 
-  /** A leader hands over first. The log is sealed, and nothing is left running. */
+  /** It answers the requests that it has read, and a leader then hands over. The log is sealed, and nothing is left running. */
   stop(done: () => void): void {
     this.stopped = done;
     if (this.state.mode === "loading") return;
-    this.replication.stop(() => {
-      this.cancelTicks?.();
-      this.frontend.closeAll();
-      this.state.enter({ mode: "stopped" });
-      this.store.close(done);
-    });
+    this.frontend.stopReading();
+    this.drainUntil = this.awake.now() + this.settings.leaderTimeout;
+    this.stopIfDrained();
   }
 
   acceptClient(link: Link, peer: ClientPeer): LinkHandler {
@@ -201,6 +201,19 @@ export class Replica implements AdminView {
     };
   }
 
+  private stopIfDrained(): void {
+    const { drainUntil, frontend, stopped } = this;
+    if (drainUntil === undefined || !stopped) return;
+    if (this.serving && !frontend.isDrained && this.awake.now() < drainUntil) return;
+    this.drainUntil = undefined;
+    this.replication.stop(() => {
+      this.cancelTicks?.();
+      frontend.closeAll();
+      this.state.enter({ mode: "stopped" });
+      this.store.close(stopped);
+    });
+  }
+
   private application(): Application {
     const { applier, database, frontend, state } = this;
     return {
@@ -210,7 +223,7 @@ export class Replica implements AdminView {
       restore: (done) => this.restore(done),
       apply: (batch) => this.apply(batch),
       digest: () => database.tree.digest,
-      serve: (upstream, leadership) => this.serve(upstream, leadership),
+      serve: (upstream, missedNoNotice, leadership) => this.serve(upstream, missedNoNotice, leadership),
       leaderLost: (handedOver) => this.leaderLost(handedOver),
       barrierPassed: (id) => frontend.barrierPassed(id),
       noticed: (moved) => frontend.sessionMoved(moved.long()),
@@ -252,11 +265,13 @@ export class Replica implements AdminView {
     });
   }
 
-  private serve(upstream: Upstream, leadership: Leadership | undefined): void {
+  private serve(upstream: Upstream, missedNoNotice: boolean, leadership: Leadership | undefined): void {
     const { host, awake, warn, database, frontend, state } = this;
     const { settings } = this.admission;
     const { epoch } = upstream;
-    if (state.current.mode !== "waiting" || state.current.nextEpoch !== epoch) frontend.dropSessions();
+    const { current } = state;
+    const isWaiting = current.mode === "waiting" || current.mode === "holding";
+    if (!isWaiting || !(missedNoNotice || current.nextEpoch === epoch)) frontend.dropSessions();
     database.showMembership(this.membership);
     this.admission.update(this.replication.capacities);
     const parts = { settings, host, awake, warn, pulse: this.keepAlive.pulse, database, rules: this.hooks.authority };
@@ -275,12 +290,13 @@ export class Replica implements AdminView {
     const { frontend, state } = this;
     const { current } = state;
     assert(current.mode === "serving", "a server has lost a leader that it did not serve under");
-    const maySessionsStay = handedOver && frontend.knowsItsSessions;
-    frontend.suspend(maySessionsStay);
+    const holds = (this.replication.features & Feature.noticeCounts) !== 0;
+    frontend.suspend((handedOver || holds) && frontend.knowsItsSessions);
     state.enter({
       mode: "waiting",
       since: this.awake.now(),
-      nextEpoch: maySessionsStay ? current.epoch + 1 : undefined,
+      holds,
+      nextEpoch: handedOver ? current.epoch + 1 : undefined,
     });
   }
 
@@ -289,6 +305,7 @@ export class Replica implements AdminView {
     this.awake.beat();
     this.keepAlive.ticked();
     replication.tick();
+    this.stopIfDrained();
     if (state.mode === "loading" || state.mode === "stopped") return;
     this.admission.update(replication.capacities);
     state.sequencer?.tick();
@@ -303,9 +320,13 @@ export class Replica implements AdminView {
   private doWithoutLeader(): void {
     const { settings, state } = this;
     const waited = state.leaderlessFor;
-    if (state.current.mode === "waiting" && waited > settings.leaderTimeout / 2) {
-      this.frontend.dropSessions();
-      state.enter({ mode: "refusing", since: state.current.since });
+    const { current } = state;
+    if ((current.mode === "waiting" || current.mode === "holding") && waited > settings.leaderTimeout / 2) {
+      // Clients of a server that is cut off must go and find the healthy side.
+      if (!current.holds || (waited > 2 * settings.leaderTimeout && !this.replication.isForming)) {
+        this.frontend.dropSessions();
+        state.enter({ mode: "refusing", since: current.since });
+      } else if (current.mode === "waiting") state.enter({ ...current, mode: "holding" });
     }
     const isDue = state.mode === "refusing" && settings.readOnlyMode && waited > 2 * settings.leaderTimeout;
     if (!isDue || !this.database.isWhole || !this.replication.mayServeReadOnly) return;

@@ -5,8 +5,16 @@ import type { Sequencer } from "../sequencer/sequencer.ts";
 /** `since` is when the server last had a leader, by the awake clock. */
 type State =
   | { readonly mode: "loading" }
-  /** After a handover, the connections that stayed may go on in `nextEpoch`, and in no other. */
-  | { readonly mode: "waiting"; readonly since: number; readonly nextEpoch?: number }
+  /**
+   * After a handover, the connections that stayed may go on in `nextEpoch` without further proof. Unless it `holds` them,
+   * they are given up as soon as new ones are.
+   */
+  | {
+      readonly mode: "waiting" | "holding";
+      readonly since: number;
+      readonly holds?: boolean;
+      readonly nextEpoch?: number;
+    }
   /** Only a leader has a sequencer. */
   | { readonly mode: "serving"; readonly epoch: number; readonly sequencer: Sequencer | undefined }
   | { readonly mode: "refusing"; readonly since: number }

@@ -1,12 +1,14 @@
 import type { EndCause } from "../base/log-events.ts";
 import type { ReplicationParts } from "../contracts/replication.ts";
 import type { History } from "./history.ts";
+import type { NoticeRecord } from "./notices.ts";
 
 /** What the roles of one server share. */
 export interface Context extends ReplicationParts {
   /** A random number, never 0, that tells this process from any other with the same server id. */
   readonly process: number;
   readonly history: History;
+  readonly notices: NoticeRecord;
 }
 
 /** Why a server stopped leading or following. */

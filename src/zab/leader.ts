@@ -13,6 +13,7 @@ import { DigestCheck } from "./digests.ts";
 import { Discovery } from "./discovery.ts";
 import { LearnerHandler } from "./learner-handler.ts";
 import type { Message, MessageOf } from "./messages.ts";
+import { coveringCount, type NoticeCount, UNKNOWN_COUNT } from "./notices.ts";
 import { decoding, type PeerLink } from "./peer-link.ts";
 import { Rounds } from "./rounds.ts";
 import { SlowDiskWatch } from "./slow-disk.ts";
@@ -54,6 +55,10 @@ export class Leader implements Upstream, Leadership {
   private readonly digests: DigestCheck;
   private readonly slowDisk: SlowDiskWatch;
   private readonly endOfTurn: TurnTask;
+  /** What each server had heard of earlier leaders' notices when it accepted this epoch, and what follows from that. */
+  private readonly noticeReports = new Map<number, NoticeCount>();
+  private earlierNotices = UNKNOWN_COUNT;
+  private notices = 0;
   private lastOrigin = OWN_ORIGIN;
   private readonly startedAt: number;
   private progressAt: number;
@@ -67,6 +72,7 @@ export class Leader implements Upstream, Leadership {
   ) {
     this.discovery = new Discovery(context, mayFound, highestEpochSeen, () => this.endOfTurn.request());
     this.barriers = new Barriers(context);
+    this.noticeReports.set(context.settings.serverId, context.notices.latest);
     this.digests = new DigestCheck(context);
     this.slowDisk = new SlowDiskWatch(context);
     this.endOfTurn = new TurnTask(context.host.clock, () => this.finishTurn());
@@ -80,6 +86,10 @@ export class Leader implements Upstream, Leadership {
 
   get serving(): boolean {
     return this.phase.name === "broadcast" || this.phase.name === "handover";
+  }
+
+  get isSynchronizing(): boolean {
+    return this.phase.name === "synchronization";
   }
 
   get accepting(): boolean {
@@ -120,6 +130,7 @@ export class Leader implements Upstream, Leadership {
   }
 
   notify(origin: number, payload: Buffer): void {
+    this.context.notices.heard(this.epoch, ++this.notices);
     if (origin === OWN_ORIGIN) this.context.application.noticed(new Reader(payload));
     else this.learners.find((learner) => learner.origin === origin)?.link.send({ type: "notice", payload });
   }
@@ -241,6 +252,7 @@ export class Leader implements Upstream, Leadership {
   private hear(learner: LearnerHandler, message: Message): void {
     if (message.type === "ack") learner.acknowledge(message.zxid);
     else if (message.type === "ackEpoch" && learner.epochAcknowledged()) {
+      this.noticeReports.set(learner.id, message);
       if (!this.discovery.isEstablished) this.discovery.confirmAcksBy(this.beginRound());
     } else if (message.type === "pong") {
       learner.answeredRound(Math.min(message.round, this.rounds.current));
@@ -268,6 +280,8 @@ export class Leader implements Upstream, Leadership {
     if (this.hasEnded || !this.learners.includes(learner)) return;
     learner.close();
     this.learners = this.learners.filter((other) => other !== learner);
+    // It may yet lose its disk, and go back to an earlier leader.
+    this.noticeReports.delete(learner.id);
     if (learner.phase === "upToDate") {
       this.context.host.log.warn(`Lost server ${learner.id}: ${reason}`, { event: "learner_lost", server: learner.id });
       this.context.application.originLost(learner.origin);
@@ -314,7 +328,9 @@ export class Leader implements Upstream, Leadership {
       if (!learner.hasCaughtUp) continue;
       learner.admitIfVouchedFor(this.rounds.confirmed);
       if (!learner.countsInQuorums || !this.serving) continue;
-      learner.sendUpToDate();
+      // The heartbeat gives it the count of notices, without which it could keep no client through an election.
+      this.beginRound();
+      learner.sendUpToDate(this.earlierNotices);
       context.host.log.info(`Server ${learner.id} is up to date`, { event: "learner_synced", server: learner.id });
     }
   }
@@ -350,7 +366,10 @@ export class Leader implements Upstream, Leadership {
     this.barriers.pass();
     if (this.phase.name !== "synchronization") return;
     this.phase = { name: "broadcast" };
-    application.serve(this, this);
+    const { notices } = this.context;
+    this.earlierNotices = coveringCount(history, this.noticeReports);
+    notices.heard(this.epoch, ++this.notices);
+    application.serve(this, notices.covers(this.earlierNotices), this);
   }
 
   private handOverIfDue(): void {
@@ -377,7 +396,8 @@ export class Leader implements Upstream, Leadership {
     const { awake, history } = this.context;
     this.heartbeatAt = awake.now();
     const round = this.rounds.begin();
-    for (const { link } of this.learners) link.send({ type: "heartbeat", round, commit: history.commit });
+    for (const { link } of this.learners)
+      link.send({ type: "heartbeat", round, commit: history.commit, notices: this.notices });
     return round;
   }
 

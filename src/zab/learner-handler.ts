@@ -7,6 +7,7 @@ import { earlier, hex } from "../protocol/zxid.ts";
 import type { Context } from "./context.ts";
 import type { Vote } from "./election.ts";
 import type { MessageOf } from "./messages.ts";
+import type { NoticeCount } from "./notices.ts";
 import { PeerError, type PeerLink } from "./peer-link.ts";
 
 /** No more is sent while this much is unacknowledged. The rest waits in the log, so a slow learner costs no memory. */
@@ -130,11 +131,11 @@ export class LearnerHandler implements Vote {
     this.pump();
   }
 
-  sendUpToDate(): void {
+  sendUpToDate(count: NoticeCount): void {
     assert(this.hasCaughtUp && this.countsInQuorums, "a learner may serve before it has caught up");
     this.pump();
     this.phase = "upToDate";
-    this.link.send({ type: "upToDate", origin: this.origin });
+    this.link.send({ type: "upToDate", origin: this.origin, ...count });
   }
 
   acknowledge(zxid: bigint): void {

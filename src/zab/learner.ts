@@ -80,6 +80,10 @@ export class Learner implements PeerListener, Upstream {
     return this.phase.name === "broadcast";
   }
 
+  get isSynchronizing(): boolean {
+    return this.phase.name === "synchronization";
+  }
+
   /** Transactions that the leader is known to have committed, and that are not applied here. */
   get lag(): number {
     return distance(this.context.history.commit, this.leaderCommit);
@@ -127,6 +131,8 @@ export class Learner implements PeerListener, Upstream {
         break;
       case "heartbeat":
         this.leaderCommit = message.commit;
+        // The leader counts a pong only after ACKEPOCH, which must tell what was heard before this epoch.
+        if (this.phase.name !== "discovery") this.context.notices.heard(this.epoch, message.notices);
         this.pong(message.round);
         break;
       case "barrierPoint":
@@ -148,7 +154,7 @@ export class Learner implements PeerListener, Upstream {
         this.endSnap();
         break;
       case "upToDate":
-        this.serve(message.origin);
+        this.serve(message);
         break;
       case "handover": {
         const inStep = this.serving && history.commit === message.zxid;
@@ -223,7 +229,7 @@ export class Learner implements PeerListener, Upstream {
     journal.whenFlushed(() => {
       if (this.phase.name !== "discovery") return;
       this.phase = { name: "synchronization" };
-      this.link.send({ type: "ackEpoch" });
+      this.link.send({ type: "ackEpoch", ...this.context.notices.latest });
     });
   }
 
@@ -280,7 +286,7 @@ export class Learner implements PeerListener, Upstream {
     this.endOfTurn.request();
   }
 
-  private serve(origin: number): void {
+  private serve({ origin, ...count }: MessageOf<"upToDate">): void {
     const { application, history, journal } = this.context;
     // NEWLEADER must be on our disk, and committed.
     const hasNewLeader = epochOf(earlier(journal.durable, history.commit)) === this.epoch;
@@ -290,7 +296,7 @@ export class Learner implements PeerListener, Upstream {
     if (journal.persistent.dataState !== "intact") journal.save({ dataState: "intact", mustRejoin: false });
     this.origin = origin;
     this.phase = { name: "broadcast" };
-    application.serve(this);
+    application.serve(this, this.context.notices.covers(count));
   }
 
   /** Once it serves, only keeping up with the commits counts as progress. */

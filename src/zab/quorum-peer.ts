@@ -13,6 +13,7 @@ import { Leader } from "./leader.ts";
 import { LeaderElection } from "./leader-election.ts";
 import { Learner } from "./learner.ts";
 import type { MessageOf } from "./messages.ts";
+import { NoticeRecord } from "./notices.ts";
 import { PeerAcceptor } from "./peer-acceptor.ts";
 import type { PeerLink } from "./peer-link.ts";
 import { loadingStatus, type PeerState, type PeerStatus } from "./peer-status.ts";
@@ -47,7 +48,12 @@ export class QuorumPeer implements Replication {
 
   constructor(parts: ReplicationParts) {
     this.history = new History(parts.settings, parts.journal, parts.application);
-    this.context = { ...parts, history: this.history, process: parts.host.random.bytes(4).readInt32BE(0) | 1 };
+    this.context = {
+      ...parts,
+      history: this.history,
+      notices: new NoticeRecord(),
+      process: parts.host.random.bytes(4).readInt32BE(0) | 1,
+    };
     this.links = new ElectionLinks(
       this.context,
       () => this.status(),
@@ -82,6 +88,10 @@ export class QuorumPeer implements Replication {
     const own = this.status();
     const seesFork = this.links.statuses().some((peer) => hasForked(own, peer));
     return own.dataState === "intact" && own.clusterId !== "" && !seesFork;
+  }
+
+  get isForming(): boolean {
+    return this.role?.isSynchronizing ?? false;
   }
 
   private get role(): Leader | Learner | undefined {
@@ -257,6 +267,7 @@ export class QuorumPeer implements Replication {
     const { application, host, settings } = this.context;
     const { cause, reason, successor, backOff } = ending;
     const led = leaderId === settings.serverId;
+    if (wasServing) this.context.notices.stoppedServing(this.role?.epoch ?? 0);
     this.activity = { name: "flushing" };
     this.links.forget(leaderId);
     const event = { event: "role_ended", leader: leaderId, led, wasServing, cause } as const;

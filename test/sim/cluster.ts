@@ -10,6 +10,7 @@ import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { Leader } from "../../src/zab/leader.ts";
 import type { Calm } from "./calm.ts";
 import { Client } from "./client.ts";
+import { LeaseCheck } from "./leases.ts";
 import { Ledger } from "./ledger.ts";
 import { Network } from "./network.ts";
 import { Server } from "./server.ts";
@@ -63,6 +64,7 @@ export class Cluster {
   readonly servers: Server[] = [];
   readonly clients: Client[] = [];
   readonly ledger: Ledger;
+  readonly leases: LeaseCheck;
   /** The longest that a process takes to reach the end of its turn. */
   turnTime = 0.1;
   /** Snapshots are drawn out by up to this many empty chunks, so that writes land in them as in a large tree's. */
@@ -78,6 +80,7 @@ export class Cluster {
     readonly settings: Partial<ReplicaSettings> = {},
   ) {
     this.network = new Network(world);
+    this.leases = new LeaseCheck(world);
     this.ledger = new Ledger(world, this.servers);
     this.network.hasPower = (place) => this.servers.find(({ id }) => id === place)?.hasPower ?? true;
   }
@@ -129,6 +132,7 @@ export class Cluster {
     if (event.event === "damage_found" && !server.wasEverHarmed) {
       throw new Violation(`${server.name} reports damage that nobody did: ${message}`);
     }
+    if (event.event === "session_expired") this.leases.timedOut.add(event.session);
     if (event.event === "session_expired" && server.replica) this.ledger.condemned(event.session, server.replica);
     const path = LOGGED_PATHS["cause" in event ? event.cause : "remedy" in event ? event.remedy : event.event];
     if (path) this.world.count(path, server.id);
@@ -147,7 +151,11 @@ export class Cluster {
       return;
     }
     const count = (path: string) => () => world.count(path, server.id);
-    tap(applier, "apply", (batch) => ledger.applying(server, replica, batch));
+    tap(applier, "apply", (batch) => {
+      if (batch.last > ledger.last) this.leases.committed(batch);
+      ledger.applying(server, replica, batch);
+    });
+    this.leases.watch(replica);
     tap(frontend.feeds, "applied", () => ledger.applied(server, replica));
     tap(store, "append", (batch) => {
       ledger.logged(server, replica, batch);

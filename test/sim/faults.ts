@@ -61,6 +61,35 @@ export class Faults {
       this.cut((from) => from === leader && this.dice.chance(0.6), duration + 5);
       this.later(duration, () => (this.dice.chance(0.7) ? leader?.kill() : leader?.losePower()));
     },
+    // Its server wakes up after the session has expired, with a ping still to read.
+    pauseOutlastsSession: () => {
+      const server = this.victim();
+      const client = this.cluster.addClient(150);
+      client.connect(server);
+      this.later(20, () => {
+        this.pause(server, 550);
+        client.send({ type: "ping" });
+        client.vanish();
+      });
+    },
+    // A session leaves a write behind on a server that never hears of the move, since the leader dies first.
+    leaderDiesAfterMove: () => {
+      const { leader, servers } = this.cluster;
+      const [stale, next] = this.dice.shuffled(servers.filter((server) => server !== leader && server.isServing));
+      if (!leader || !next) return;
+      const client = this.cluster.addClient(600);
+      client.connect(stale);
+      this.later(25, () => {
+        this.cut((from, to) => [from, to].includes(leader) && [from, to].includes(stale), 150);
+        client.send({ type: "setData", path: "/", data: "left behind" });
+        client.disconnect(true);
+        client.connect(next);
+        this.later(25, () => {
+          client.vanish();
+          leader.losePower();
+        });
+      });
+    },
     clockStep: () => {
       this.victim().wallClockOffset += this.dice.pick([-1, 1]) * Math.floor(this.dice.spread(10, 1e8));
     },

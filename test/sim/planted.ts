@@ -4,13 +4,14 @@
  */
 import assert from "node:assert/strict";
 import { TurnBudget } from "../../src/base/turn-budget.ts";
+import { Forwarder } from "../../src/frontend/forwarder.ts";
 import { Handshakes } from "../../src/frontend/handshake.ts";
+import { Leases } from "../../src/frontend/leases.ts";
 import { Pipeline } from "../../src/frontend/pipeline.ts";
 import { Responder } from "../../src/frontend/responder.ts";
 import { Watches } from "../../src/frontend/watches.ts";
 import { PASSWORD_BYTES } from "../../src/protocol/codes.ts";
 import { later, zxidOf } from "../../src/protocol/zxid.ts";
-import { Replica } from "../../src/replica/replica.ts";
 import { Sequencer } from "../../src/sequencer/sequencer.ts";
 import { SessionTracker } from "../../src/sequencer/session-tracker.ts";
 import { Applier } from "../../src/state/applier.ts";
@@ -22,6 +23,7 @@ import { Discovery } from "../../src/zab/discovery.ts";
 import { History } from "../../src/zab/history.ts";
 import { Leader } from "../../src/zab/leader.ts";
 import { Learner } from "../../src/zab/learner.ts";
+import { NoticeRecord } from "../../src/zab/notices.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
 import { QuorumPeer } from "../../src/zab/quorum-peer.ts";
 import { isMajority } from "./ledger.ts";
@@ -119,7 +121,23 @@ export const PLANTED: Record<string, () => void> = {
     );
   },
 
-  "clients stay connected when the leader is lost": () => replace(Replica, "leaderLost", (_, real) => real(true)),
+  "writes that survived an election are sent again": () =>
+    replace(Forwarder, "take", (forwarder, real, transaction) => forwarder.upstream && real(transaction)),
+
+  "writes that did not survive an election are not sent again": () =>
+    replace(Forwarder, "connect", (forwarder, real, upstream) => {
+      forwarder.abandon();
+      real(upstream);
+    }),
+
+  "a server keeps its clients without knowing which sessions have moved": () =>
+    replace(
+      NoticeRecord,
+      "covers",
+      (record, _, { noticeEpoch }) => noticeEpoch !== 0 && noticeEpoch === record.whileServing.noticeEpoch,
+    ),
+
+  "a session is answered without a confirmed sign of life": () => replace(Leases, "age", () => 0),
 
   "a new leader gives sessions half their timeout": () =>
     replace(SessionTracker, "add", (_, real, key, timeout, password, owner) =>
