@@ -214,9 +214,7 @@ export class Ledger {
     if (session.closingAt !== undefined && !isRefused && call.operation.type !== "closeSession") {
       throw new Violation(`${what} took effect after its close had begun`);
     }
-    // A leader refuses a session's requests from when it finds it expired, which may be a while before it closes it.
-    const isOver = session.endedAt !== undefined || this.expired.has(cause.session);
-    if (code === Code.SessionMoved || (code === Code.SessionExpired && isOver)) {
+    if (code === Code.SessionMoved || (code === Code.SessionExpired && session.endedAt !== undefined)) {
       call.outcome = { zxid: cause.zxid, reply: codeName(code), isVoid: true };
       this.world.count(codeName(code));
       return;

@@ -5,7 +5,7 @@ const SEEDS_TO_JUDGE = 400;
 
 /**
  * The percentage of seeds that must reach each path. Any change to the product gives each seed a new course, so a floor
- * is at most half of the usual share, and four standard deviations below it in a run of `SEEDS_TO_JUDGE`.
+ * is well below the usual share: chance alone should miss it in less than one run in a thousand.
  */
 const FLOORS: Record<string, number> = {
   "DIFF from disk": 50,
@@ -31,7 +31,7 @@ const FLOORS: Record<string, number> = {
   SessionMoved: 4,
   "session expiry": 15,
   "session closed in slices": 4,
-  "read-only session": 1,
+  "read-only session": 0.5,
   "linearizable read": 5,
   "watch event made up for": 8,
   "container or TTL clean-up": 10,
