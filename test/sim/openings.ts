@@ -26,6 +26,7 @@ const OPENINGS: readonly Opening[] = [
   { path: "later epoch met", limit: 700, play: candidateDiesTwice, suits: ({ servers }) => servers.length > 2 },
   { path: "damage found while running", limit: 200, play: leaderServesFromDamage },
   { path: "older snapshot used", limit: 200, play: newestSnapshotIsDamaged },
+  { path: "damage found at start", limit: 200, play: newestSegmentIsDamaged },
   { path: "stalled disk given up", limit: 500, play: diskStalls },
   { path: "SessionMoved", limit: 100, play: clientOutrunsItsWrites },
   { path: "read-only session", limit: 600, play: readerIsCutOff, suits: ({ settings }) => !!settings.readOnlyMode },
@@ -100,14 +101,21 @@ function leaderServesFromDamage({ cluster, faults, leader, other }: Scene): void
   faults.later(99, () => faults.harm(spoilAll, leader));
 }
 
+function spoilNewest(server: Server, suffix: string): void {
+  const names = [...server.disk.files().keys()].filter((name) => name.endsWith(suffix));
+  server.kill();
+  spoilFile(server, new RegExp(`^${names.sort().at(-1)}$`), "flip");
+}
+
 function newestSnapshotIsDamaged({ faults, other }: Scene): void {
-  const spoilNewest = (): void => {
-    const snapshots = [...other.disk.files().keys()].filter((name) => name.endsWith(".snapshot"));
-    other.kill();
-    spoilFile(other, new RegExp(`^${snapshots.sort().at(-1)}$`), "flip");
-  };
   other.process?.enter(() => other.replica?.takeSnapshot());
-  faults.later(100, () => faults.harm(spoilNewest, other));
+  faults.later(100, () => faults.harm(() => spoilNewest(other, ".snapshot"), other));
+}
+
+/** There the damage has to be told from a torn write. */
+function newestSegmentIsDamaged({ cluster, faults, other }: Scene): void {
+  write(cluster);
+  faults.later(60, () => faults.harm(() => spoilNewest(other, ".log"), other));
 }
 
 function diskStalls({ cluster, leader, other }: Scene): void {

@@ -19,7 +19,7 @@ const PROGRESS_MS = 40 * SETTINGS.leaderTimeout;
 const CALM_SHARE = 0.1;
 const STORMY_SHARE = 0.06;
 /** This share begins with a fault that is aimed at a rare path. */
-const OPENING_SHARE = 0.6;
+const OPENING_SHARE = 0.7;
 
 export interface Outcome {
   readonly counts: ReadonlyMap<string, number>;
@@ -85,7 +85,8 @@ function simulate(world: World): void {
 
   const workload = new Workload(cluster);
   workload.thinkTime = dice.pick([40, 80, 160]);
-  workload.valueBytes = dice.chance(0.01) ? 200_000 : dice.pick([20, 300]);
+  const hasRoom = cluster.settings.limits?.transactionBytes === SETTINGS.limits.transactionBytes;
+  workload.valueBytes = hasRoom && dice.chance(0.02) ? 200_000 : dice.pick([20, 300]);
   workload.closing = dice.pick([0, 0.03]);
   for (let left = 2 + dice.below(3); left > 0; left--) {
     const client = cluster.addClient(dice.pick([150, 300, 600]));
