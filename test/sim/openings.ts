@@ -28,6 +28,7 @@ const OPENINGS: readonly Opening[] = [
   { path: "older snapshot used", limit: 200, play: newestSnapshotIsDamaged },
   { path: "damage found at start", limit: 200, play: newestSegmentIsDamaged },
   { path: "stalled disk given up", limit: 500, play: diskStalls },
+  { path: "slow disk handed over", limit: 900, play: leadersDiskStaysSlow },
   { path: "SessionMoved", limit: 100, play: clientOutrunsItsWrites },
   { path: "read-only session", limit: 600, play: readerIsCutOff, suits: ({ settings }) => !!settings.readOnlyMode },
   {
@@ -122,6 +123,16 @@ function diskStalls({ cluster, leader, other }: Scene): void {
   const { dice, now } = cluster.world;
   dice.pick([leader, other]).disk.stalledUntil = now + dice.between(350, 600);
   write(cluster);
+}
+
+/** No fsync takes long enough to count as a stall. */
+function leadersDiskStaysSlow({ cluster, faults, leader: { disk } }: Scene): void {
+  for (let at = 0; at < 800; at += 200) {
+    faults.later(at, () => {
+      disk.stalledUntil = cluster.world.now + 180;
+      write(cluster);
+    });
+  }
 }
 
 /** Its writes are held up on their way to the leader, and arrive after it has resumed its session there. */
