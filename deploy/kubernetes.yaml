@@ -100,6 +100,7 @@ spec:
             httpGet: { path: /readyz, port: admin }
             periodSeconds: 2
             timeoutSeconds: 2
+          # The limit is the memory budget, and Node gives its heap half of it. Neither needs a flag.
           resources:
             requests: { cpu: 250m, memory: 512Mi }
             limits: { memory: 512Mi }
