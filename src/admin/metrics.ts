@@ -28,6 +28,7 @@ export function metricsOf(monitor: Monitor): (Reading | Timing)[] {
     ...readings("gauge", { ...serviceGauges(monitor), ...ensembleGauges(monitor), ...machineGauges(monitor) }),
     ...readings("counter", {
       connection_rejected: clients.refused,
+      fsync_threshold_exceed_count: fsyncs.slowCount,
       zabra_dropped_log_lines_total: monitor.dropped.lines,
       zabra_dropped_audit_lines_total: monitor.dropped.audit,
       process_cpu_seconds_total: (user + system) / 1e6,

@@ -38,6 +38,7 @@ export type LogEvent =
   | { event: "digest_mismatch"; server: number; zxid: bigint }
   | { event: "bad_peer" | "connection_refused" | "connection_dropped"; address: string }
   | { event: "session_expired"; session: bigint; timeout: number }
+  | { event: "slow_fsync"; ms: number }
   | { event: "torn_write_cut"; file: string }
   | { event: "damage_found"; file: string; remedy: Remedy }
   | { event: "tls_reload_failed" }

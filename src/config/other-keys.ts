@@ -15,7 +15,7 @@ const isAccepted = matcher(`
   nio.* netty.* commitProcessor.* quorum.cnxn.threads.size jvm.pause.* jmx.* log.* root.logger console.threshold
   audit.logger leader.* learner.* follower.* observer.* leaderConnectDelayDuringRetryMs syncEnabled
   forward_learner_requests_to_commit_processor_disabled commitLogCount snapshotSizeFactor forceSnapshotSync
-  txnLogSizeLimitInKb fsync.warningthresholdms flushDelay maxBatchSize maxWriteQueuePollTime maxResponseCacheSize
+  txnLogSizeLimitInKb flushDelay maxBatchSize maxWriteQueuePollTime maxResponseCacheSize
   maxGetChildrenResponseCacheSize intBufferStartingSizeBytes jute.maxbuffer.extrasize watchManagerName watcherClean*
   maxInProcessingDeadWatchers bitHashCacheSize messageTracker.* pathStats.* digest.enabled closeSessionTxn.enabled
   serializeLastProcessedZxid.enabled enableEagerACLCheck request_throttler.shutdownTimeout request_throttle_stall_time

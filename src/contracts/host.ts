@@ -75,32 +75,51 @@ export interface Network {
 
 export type Done = (error?: Error | null) => void;
 
-/** Calls without a callback go no further than the page cache, and throw when they fail. */
+/** Without an error there is a value. */
+export type DoneWith<T> = (error?: Error | null, value?: T) => void;
+
+/**
+ * Calls without a callback block the loop and throw when they fail, so they are for recovery and the offline tools.
+ * Calls with one may finish in any order, and the file stays open until they have.
+ */
 export interface DiskFile {
   size(): number;
   /** Fills `into` unless the file ends first, and returns the number of bytes read. */
   read(into: Uint8Array, position: number): number;
-  /** Writes all of the chunks. Their memory may be reused afterwards. */
-  write(chunks: readonly Uint8Array[], position: number): void;
+  readAsync(into: Uint8Array, position: number, done: DoneWith<number>): void;
+  /** Writes all of the chunks, which must not change until it is done. */
+  write(chunks: readonly Uint8Array[], position: number, done: Done): void;
+  /** The last resort against a sender that cannot be slowed in any other way. */
+  writeBlocking(bytes: Uint8Array, position: number): void;
   /** Cuts the file, or extends it with zeros. */
-  resize(size: number): void;
-  /** Makes earlier writes and the size durable. The file stays open until it is done. */
+  resize(size: number, done: Done): void;
+  /** Makes finished writes and the size durable. */
   sync(done: Done): void;
   close(): void;
+}
+
+export interface OpenedFile {
+  readonly file: DiskFile;
+  readonly size: number;
 }
 
 export interface Folder {
   /** For messages. */
   readonly path: string;
   list(): string[];
+  listAsync(done: DoneWith<string[]>): void;
   /** Opens for reading and writing. An open file outlives its removal. */
   open(name: string): DiskFile;
+  /** Opens for reading. */
+  openAsync(name: string, done: DoneWith<OpenedFile>): void;
+  /** Opens a file in which each write is durable by the time that it is done. */
+  openDurable(name: string, done: DoneWith<DiskFile>): void;
   /** Opens an empty file, in place of any of that name. */
-  create(name: string): DiskFile;
+  create(name: string, done: DoneWith<DiskFile>): void;
   /** Replaces `to` atomically. */
-  rename(from: string, to: string): void;
+  rename(from: string, to: string, done: Done): void;
   remove(name: string, done: Done): void;
-  /** Makes earlier creations, renames and removals durable. */
+  /** Makes finished creations, renames and removals durable. */
   sync(done: Done): void;
 }
 

@@ -26,12 +26,17 @@ export interface LogCursor {
 
 export interface OutgoingSnapshot {
   readonly head: SnapshotHead;
-  /** Hands the next chunk to the sink, or finishes it. Returns whether there is more, or undefined for damage. */
-  feed(sink: SnapshotSink): boolean | undefined;
+  /**
+   * Reads the next chunk and hands it to the sink, or finishes the sink. Then it reports whether there is more, or
+   * undefined for damage. Ask for one chunk at a time. It may call back at once, and never does after `close`.
+   */
+  feed(sink: SnapshotSink, done: (more: boolean | undefined) => void): void;
   close(): void;
 }
 
 export interface IncomingSnapshot {
+  /** The bytes that wait in memory for the disk. */
+  readonly backlog: number;
   write(chunk: Buffer): void;
   abandon(): void;
   /** Makes it the whole history, in one atomic step. */
@@ -71,11 +76,12 @@ export interface Journal {
   /** Calls back, in a later turn, once all that was asked for so far is on disk. */
   whenFlushed(done: () => void): void;
   /**
-   * Reads a slice of the log, and returns its batches that end after the cursor. There may be none while it seeks.
-   * Undefined means that the log no longer reaches back that far, be it purged or damaged.
+   * Reads a slice of the log, moves the cursor on, and hands over the batches that end after it. It waits until the
+   * disk has some. There may still be none, as while it seeks: ask again. Undefined means that the log no longer
+   * reaches back that far, be it purged or damaged. The caller bounds memory, by asking for one slice at a time.
    */
-  read(cursor: LogCursor): Batch[] | undefined;
-  /** A snapshot that the log continues. Without one, another is taken: ask again later. */
-  openSnapshot(): OutgoingSnapshot | undefined;
+  read(cursor: LogCursor, sliceBytes: number, done: (batches: Batch[] | undefined) => void): void;
+  /** Opens a snapshot that the log continues. Without one, another is taken: ask again later. */
+  openSnapshot(done: (snapshot: OutgoingSnapshot | undefined) => void): void;
   receiveSnapshot(head: SnapshotHead): IncomingSnapshot;
 }

@@ -41,15 +41,18 @@ export class CommittedLog {
     return cursor.after >= this.journal.durable;
   }
 
-  /** A slice of the batches that end after the cursor: none while it seeks, and undefined if they are gone. */
-  read(cursor: LogCursor): Batch[] | undefined {
-    const { zxid } = this.database;
-    const { after } = cursor;
+  /** As `Journal.read`. */
+  readFile(cursor: LogCursor, done: (batches: Batch[] | undefined) => void): void {
+    // The file also holds what is only proposed.
+    this.journal.read(cursor, SLICE_BYTES, (batches) =>
+      done(batches?.filter(({ last }) => last <= this.database.zxid)),
+    );
+  }
+
+  /** A slice of the batches that end after the zxid, if they are in memory. */
+  recentAfter(after: bigint): Batch[] | undefined {
     const first = this.recent.at(0);
-    if (!first || first.previous > after || after >= (this.latest as Batch).last) {
-      // The file also holds what is only proposed.
-      return this.journal.read(cursor)?.filter((batch) => batch.last <= zxid);
-    }
+    if (!first || first.previous > after || after >= (this.latest as Batch).last) return undefined;
     let index = this.recent.length - 1;
     while ((this.recent.at(index) as Batch).previous > after) index--;
     const batches: Batch[] = [];

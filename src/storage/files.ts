@@ -1,7 +1,9 @@
 /** What the three kinds of file have in common: their names, their first frame, and how damage is reported. */
 import { beginFrame, endFrame, type Frame, MAX_FRAME_BYTES, openFrame } from "../contracts/frames.ts";
-import type { DiskFile, Folder } from "../contracts/host.ts";
+import type { Folder, OpenedFile } from "../contracts/host.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
+import { FileWindow } from "./file-window.ts";
+import { type Job, listed, resultOf } from "./jobs.ts";
 
 export const FORMAT_VERSION = 1;
 const HEADER_FRAME = 0;
@@ -35,7 +37,15 @@ export function dataFile(kind: "log" | "snapshot", generation: number, zxid: big
 
 /** Oldest first. */
 export function listFiles(folder: Folder, kind: "log" | "snapshot"): DataFile[] {
-  const files = folder.list().flatMap((name) => {
+  return filesAmong(folder.list(), kind);
+}
+
+export function* listFilesAsync(folder: Folder, kind: "log" | "snapshot"): Job<DataFile[]> {
+  return filesAmong(yield* listed(folder), kind);
+}
+
+function filesAmong(names: readonly string[], kind: "log" | "snapshot"): DataFile[] {
+  const files = names.flatMap((name) => {
     const match = /^zabra-(\d+)-([0-9a-f]{16})\.(\w+)$/.exec(name);
     return match?.[3] === kind ? [{ name, generation: Number(match[1]), zxid: BigInt(`0x${match[2]}`) }] : [];
   });
@@ -49,19 +59,47 @@ export function encodeHeader(kind: FileKind, fields: (out: Writer) => void): Buf
   return endFrame(out, 0).written();
 }
 
+/**
+ * Opens a file and fetches its header, off the loop. A purge or a cut may remove the file meanwhile, so it gives
+ * nothing once the file is no longer wanted.
+ */
+export function fetchHeader(folder: Folder, name: string): Job<FileWindow>;
+export function fetchHeader(folder: Folder, name: string, isWanted: () => boolean): Job<FileWindow | undefined>;
+export function* fetchHeader(
+  folder: Folder,
+  name: string,
+  isWanted = (): boolean => true,
+): Job<FileWindow | undefined> {
+  const opened = yield* resultOf<OpenedFile | undefined>((done) =>
+    folder.openAsync(name, (error, file) => done(isWanted() ? error : undefined, file)),
+  );
+  if (!opened) return undefined;
+  const window = new FileWindow(opened);
+  yield* fetchFrame(window, 0);
+  if (isWanted()) return window;
+  window.close();
+  return undefined;
+}
+
+export function* fetchFrame(window: FileWindow, offset: number): Job {
+  yield* window.fetch(offset, 4);
+  if (window.isClosed || offset + 4 > window.size) return;
+  const length = window.bytesAt(offset, 4).readUInt32BE(0) + 4;
+  if (length <= Math.min(MAX_FRAME_BYTES, window.size - offset)) yield* window.fetch(offset, length);
+}
+
 /** Reads the frames of a file in order. Whatever does not decode becomes a `DamageError` that says where. */
 export class FrameFile {
   offset = 0;
-  readonly file: DiskFile;
-  /** Nothing past it is read. */
-  size: number;
 
   constructor(
     readonly folder: Folder,
     readonly name: string,
-  ) {
-    this.file = folder.open(name);
-    this.size = this.file.size();
+    readonly window: FileWindow = FileWindow.open(folder, name),
+  ) {}
+
+  get size(): number {
+    return this.window.size;
   }
 
   header<T>(kind: FileKind, fields: (reader: Reader) => T): T {
@@ -89,13 +127,13 @@ export class FrameFile {
   }
 
   close(): void {
-    this.file.close();
+    this.window.close();
   }
 
   private read(position: number, length: number): Buffer {
-    if (length > Math.min(MAX_FRAME_BYTES, this.size - position)) throw new MalformedError("the file ends too soon");
-    const bytes = Buffer.allocUnsafe(length);
-    this.file.read(bytes, position);
+    const fits = length <= Math.min(MAX_FRAME_BYTES, this.size - position);
+    const bytes = fits ? this.window.bytesAt(position, length) : undefined;
+    if (bytes?.length !== length) throw new MalformedError("the file ends too soon");
     return bytes;
   }
 }

@@ -4,7 +4,7 @@
  */
 
 import { Queue } from "../base/queue.ts";
-import type { Clock, DiskFile, Done, Folder } from "../contracts/host.ts";
+import type { Clock, DiskFile, Done, DoneWith, Folder } from "../contracts/host.ts";
 
 export type Step = (done: Done) => void;
 export type Job<T = void> = Generator<Step, T, void>;
@@ -51,6 +51,37 @@ export class JobQueue {
     this.busySince = job && this.clock.now();
     if (job) runJob(job, () => this.runNext());
   }
+}
+
+/** Waits for a call that gives a value. */
+export function* resultOf<T>(call: (done: DoneWith<T>) => void): Job<T> {
+  let result: T | undefined;
+  yield (done) =>
+    call((error, value) => {
+      result = value;
+      done(error);
+    });
+  return result as T;
+}
+
+export function created(folder: Folder, name: string): Job<DiskFile> {
+  return resultOf((done) => folder.create(name, done));
+}
+
+export function listed(folder: Folder): Job<string[]> {
+  return resultOf((done) => folder.listAsync(done));
+}
+
+export function written(file: DiskFile, chunks: readonly Uint8Array[], position: number): Step {
+  return (done) => file.write(chunks, position, done);
+}
+
+export function resized(file: DiskFile, size: number): Step {
+  return (done) => file.resize(size, done);
+}
+
+export function renamed(folder: Folder, from: string, to: string): Step {
+  return (done) => folder.rename(from, to, done);
 }
 
 export function synced(target: DiskFile | Folder): Step {

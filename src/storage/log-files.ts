@@ -2,13 +2,12 @@ import assert from "node:assert/strict";
 import type { Batch } from "../contracts/batch.ts";
 import type { DiskFile, Folder, Random } from "../contracts/host.ts";
 import type { LogCursor } from "../contracts/journal.ts";
-import { DamageError, dataFile } from "./files.ts";
-import { type Job, removed, synced } from "./jobs.ts";
+import { catchDamage, DamageError, dataFile, fetchHeader } from "./files.ts";
+import { created, type Job, removed, resized, resultOf, type Step, synced, written } from "./jobs.ts";
 import { encodeRecordHeader, encodeSegmentHeader, RECORD_HEADER_BYTES, Segment, SegmentReader } from "./segments.ts";
 
 /** Offsets within a segment take 32 bits. */
 const MAX_SEGMENT_BYTES = 2 ** 30;
-const READ_SLICE_BYTES = 256 * 1024;
 
 export interface LogEntry {
   /** Without a batch, it is a seal. */
@@ -21,11 +20,12 @@ export interface SegmentCursor extends LogCursor {
   stop?: { readonly after: bigint; readonly segment: Segment; readonly cuts: number; readonly offset: number };
 }
 
-/** The segments of the log. Its jobs run one at a time, but for `purge`, and each leaves the files durable. */
+/** The segments of the log. Its jobs run one at a time, but for `purge` and `read`, and each leaves the files durable. */
 export class LogFiles {
   segments: Segment[] = [];
   /** The last zxid in the files. */
   written = 0n;
+  /** The newest segment, in which each write is durable. */
   private file: DiskFile | undefined = undefined;
   private salt = 0;
   private readonly segmentBytes: number;
@@ -47,57 +47,59 @@ export class LogFiles {
   }
 
   /** Goes on in the newest segment, after wiping whatever lies past its end. */
-  *resume(written: bigint): Job {
-    const reader = new SegmentReader(this.folder, this.newest.file);
-    this.close();
-    this.file = reader.file;
+  *resume(last: bigint): Job {
+    const { file, end } = this.newest;
+    const reader = new SegmentReader(this.folder, file, yield* fetchHeader(this.folder, file.name));
+    reader.close();
     this.salt = reader.salt;
-    this.written = written;
-    this.file.resize(this.newest.end);
-    yield synced(this.file);
-    this.preallocate(this.file, this.newest.end);
+    this.written = last;
+    const opened = yield* this.openForAppends(file.name);
+    yield resized(opened, end);
+    yield synced(opened);
+    yield this.preallocated(opened, end);
   }
 
   *startSegment(generation: number, zxid: bigint): Job {
     // The size of a finished segment says where it ends.
-    if (this.file) {
-      this.file.resize(this.newest.end);
-      yield synced(this.file);
-    }
+    yield* this.trim();
+    if (this.file) yield synced(this.file);
     this.close();
     const name = dataFile("log", generation, zxid);
     this.salt = this.random.bytes(4).readInt32BE(0);
     const header = encodeSegmentHeader(zxid, this.salt);
-    this.file = this.folder.create(name.name);
-    this.file.write([header], 0);
-    this.preallocate(this.file, header.length);
-    yield synced(this.file);
+    const file = yield* created(this.folder, name.name);
+    yield written(file, [header], 0);
+    yield this.preallocated(file, header.length);
+    yield synced(file);
+    file.close();
     yield synced(this.folder);
+    yield* this.openForAppends(name.name);
     // Any sooner, and a purge might take the segment before it for needless.
     this.segments.push(new Segment(name, header.length));
     this.written = zxid;
   }
 
-  /** One write and one fsync for all the entries. */
+  /** One durable write for all the entries. Readers see them once it is done. */
   *append(entries: readonly LogEntry[]): Job {
     const { file, newest } = this;
     assert(file, "the log is closed");
     const durableOffset = newest.end;
     const chunks: Buffer[] = [];
     let offset = durableOffset;
+    let last = this.written;
     for (const { batch, commit } of entries) {
       chunks.push(encodeRecordHeader(this.salt, { offset, durableOffset, commit, batch }));
       if (batch) {
-        assert(batch.previous === this.written, "the log would have a gap");
-        this.written = batch.last;
+        assert(batch.previous === last, "the log would have a gap");
+        last = batch.last;
         chunks.push(batch.bytes);
         newest.mark(batch, offset);
       }
       offset += RECORD_HEADER_BYTES + (batch?.bytes.length ?? 0);
     }
-    file.write(chunks, durableOffset);
+    yield written(file, chunks, durableOffset);
     newest.end = offset;
-    yield synced(file);
+    this.written = last;
   }
 
   /** The segment that holds, or would hold, what follows `zxid`. */
@@ -111,9 +113,14 @@ export class LogFiles {
       yield removed(this.folder, (this.segments.pop() as Segment).file.name);
       yield synced(this.folder);
     }
-    const reader = this.open(this.newest, this.newest.offsetBefore(zxid));
-    let reached = this.newest.file.zxid;
-    for (let record = reader.nextRecord(); record; record = reader.nextRecord()) {
+    const { file, end } = this.newest;
+    const reader = new SegmentReader(this.folder, file, yield* fetchHeader(this.folder, file.name));
+    reader.seek(this.newest.offsetBefore(zxid), end);
+    let reached = file.zxid;
+    for (;;) {
+      if (!reader.hasFetchedRecord) yield* reader.fetchRecords();
+      const record = reader.nextRecord();
+      if (!record) break;
       reached = record.batch?.previous ?? reached;
       if (record.batch && reached === zxid) {
         reader.offset = record.offset;
@@ -139,42 +146,30 @@ export class LogFiles {
     }
   }
 
-  /** As `Journal.read`, but damage is thrown. */
-  read(cursor: SegmentCursor): Batch[] | undefined {
+  /**
+   * As `Journal.read`, for a cursor that the files reach past. It gives no batches if the segment is purged
+   * meanwhile, or if `isCurrent` says that a cut has been asked for: what it read may then be anything.
+   */
+  *read(cursor: SegmentCursor, sliceBytes: number, isCurrent: () => boolean): Job<Batch[] | DamageError | undefined> {
     const segment = this.segmentAfter(cursor.after);
     if (!segment) return undefined;
-    const batches: Batch[] = [];
-    if (cursor.after >= this.written) return batches;
+    const isWanted = (): boolean => isCurrent() && this.segments.includes(segment);
     const { stop } = cursor;
     const goesOn = stop?.segment === segment && stop.cuts === segment.cuts && stop.after === cursor.after;
-    const reader = this.open(segment, goesOn ? stop.offset : segment.offsetBefore(cursor.after));
-    try {
-      const end = Math.min(reader.offset + READ_SLICE_BYTES, segment.end);
-      let { after } = cursor;
-      do {
-        const { offset } = reader;
-        const record = reader.nextRecord();
-        const batch = record?.batch;
-        if (!record || (batch && batch.previous > after)) {
-          throw new DamageError(this.folder, reader.name, offset, "a record is unreadable or missing");
-        }
-        if (batch) segment.mark(batch, offset);
-        if (batch && batch.last > after) {
-          batches.push(batch);
-          after = batch.last;
-        }
-      } while (reader.offset < end);
-      cursor.after = after;
-      cursor.stop = { after, segment, cuts: segment.cuts, offset: reader.offset };
-      return batches;
-    } finally {
-      reader.close();
-    }
+    const [offset, end] = [goesOn ? stop.offset : segment.offsetBefore(cursor.after), segment.end];
+    const window = yield* fetchHeader(this.folder, segment.file.name, isWanted);
+    if (!window) return [];
+    const reader = catchDamage(() => new SegmentReader(this.folder, segment.file, window));
+    if (reader instanceof DamageError) return reader;
+    reader.seek(offset, end);
+    yield* reader.fetchRecords(sliceBytes);
+    reader.close();
+    return isWanted() ? decodeFetched(reader, segment, cursor) : [];
   }
 
   /** Gives back the unused rest of the newest segment, which the next start would have to search. */
-  trim(): void {
-    this.file?.resize(this.newest.end);
+  *trim(): Job {
+    if (this.file) yield resized(this.file, this.newest.end);
   }
 
   close(): void {
@@ -182,15 +177,36 @@ export class LogFiles {
     this.file = undefined;
   }
 
-  private open(segment: Segment, offset: number | undefined): SegmentReader {
-    const reader = new SegmentReader(this.folder, segment.file);
-    reader.offset = offset ?? reader.offset;
-    reader.size = Math.min(reader.size, segment.end);
-    return reader;
+  private *openForAppends(name: string): Job<DiskFile> {
+    this.close();
+    this.file = yield* resultOf<DiskFile>((done) => this.folder.openDurable(name, done));
+    return this.file;
   }
 
-  /** An append within the file's size spares fsync the write of a new size. */
-  private preallocate(file: DiskFile, end: number): void {
-    file.resize(Math.max(this.segmentBytes, end));
+  /** An append within the file's size spares the disk the write of a new size. */
+  private preallocated(file: DiskFile, end: number): Step {
+    return resized(file, Math.max(this.segmentBytes, end));
   }
+}
+
+/** The batches after the cursor among the records that the reader has fetched. */
+function decodeFetched(reader: SegmentReader, segment: Segment, cursor: SegmentCursor): Batch[] | DamageError {
+  const batches: Batch[] = [];
+  let { after } = cursor;
+  do {
+    const { offset } = reader;
+    const record = reader.nextRecord();
+    const batch = record?.batch;
+    if (!record || (batch && batch.previous > after)) {
+      return new DamageError(reader.folder, reader.name, offset, "a record is unreadable or missing");
+    }
+    if (batch) segment.mark(batch, offset);
+    if (batch && batch.last > after) {
+      batches.push(batch);
+      after = batch.last;
+    }
+  } while (reader.offset < reader.size && reader.hasFetchedRecord);
+  cursor.after = after;
+  cursor.stop = { after, segment, cuts: segment.cuts, offset: reader.offset };
+  return batches;
 }

@@ -4,7 +4,9 @@ import { type Batch, readBatch } from "../contracts/batch.ts";
 import { checksumOf, type Frame, MAX_FRAME_BYTES, openFrame } from "../contracts/frames.ts";
 import type { Folder } from "../contracts/host.ts";
 import { MalformedError } from "../protocol/jute.ts";
+import type { FileWindow } from "./file-window.ts";
 import { type DataFile, encodeHeader, FrameFile } from "./files.ts";
+import type { Job } from "./jobs.ts";
 
 const MAGIC = Buffer.from("ZREC");
 const At = { length: 4, durableOffset: 8, commit: 12, batchChecksum: 20, checksum: 24 } as const;
@@ -71,11 +73,9 @@ function headerChecksum(header: Buffer, salt: number, offset: number): number {
 
 export class SegmentReader extends FrameFile {
   readonly salt: number;
-  private window = Buffer.alloc(0);
-  private windowAt = 0;
 
-  constructor(folder: Folder, { name, zxid }: DataFile) {
-    super(folder, name);
+  constructor(folder: Folder, { name, zxid }: DataFile, window?: FileWindow) {
+    super(folder, name, window);
     try {
       this.salt = this.header("log", (reader) => {
         if (reader.long() !== zxid) throw new MalformedError("its header does not match its name");
@@ -85,6 +85,24 @@ export class SegmentReader extends FrameFile {
       this.close();
       throw error;
     }
+  }
+
+  /** Goes to the record at `offset`, or else stays at the first, and reads nothing past `end`. */
+  seek(offset: number | undefined, end: number): void {
+    this.offset = offset ?? this.offset;
+    this.window.size = Math.min(this.size, end);
+  }
+
+  /** Whether `nextRecord` can go on without a read. */
+  get hasFetchedRecord(): boolean {
+    const { window, offset } = this;
+    return window.holds(offset, RECORD_HEADER_BYTES) && window.holds(offset, this.recordBytes());
+  }
+
+  /** Fetches the next record, and whatever else lies within `windowBytes` of its start. */
+  *fetchRecords(windowBytes = WINDOW_BYTES): Job {
+    yield* this.window.fetch(this.offset, windowBytes);
+    yield* this.window.fetch(this.offset, this.recordBytes());
   }
 
   /** The record at `offset`, which it then steps over, if a whole and sound one is there. */
@@ -110,7 +128,7 @@ export class SegmentReader extends FrameFile {
     const scratch = Buffer.allocUnsafe(Math.min(WINDOW_BYTES + MAGIC.length - 1, this.size - this.offset));
     const zeros = Buffer.alloc(scratch.length);
     for (let at = this.offset; at < this.size; at += WINDOW_BYTES) {
-      const bytes = scratch.subarray(0, this.file.read(scratch, at));
+      const bytes = scratch.subarray(0, this.window.file.read(scratch, at));
       if (bytes.equals(zeros.subarray(0, bytes.length))) continue;
       tornEnd = at + bytes.findLastIndex((byte) => byte !== 0) + 1;
       for (let hit = bytes.indexOf(MAGIC); hit >= 0 && !vouchedFor; hit = bytes.indexOf(MAGIC, hit + 1)) {
@@ -119,6 +137,11 @@ export class SegmentReader extends FrameFile {
       if (vouchedFor) break;
     }
     return { vouchedFor, tornEnd };
+  }
+
+  private recordBytes(): number {
+    const length = this.soundHeader(this.offset)?.readUInt32BE(At.length) ?? 0;
+    return RECORD_HEADER_BYTES + (length > MAX_FRAME_BYTES ? 0 : length);
   }
 
   /** A record whose checksums are right, whatever it holds. */
@@ -136,18 +159,13 @@ export class SegmentReader extends FrameFile {
   private soundHeader(offset: number): Buffer | undefined {
     if (offset + RECORD_HEADER_BYTES > this.size) return undefined;
     const header = this.bytesAt(offset, RECORD_HEADER_BYTES);
+    if (header.length < RECORD_HEADER_BYTES) return undefined;
     const isSound = header.readUInt32BE(At.checksum) === headerChecksum(header, this.salt, offset);
     return isSound && header.readUInt32BE(0) === MAGIC.readUInt32BE(0) ? header : undefined;
   }
 
-  /** Each window is new memory, since batches point into it. */
   private bytesAt(offset: number, length: number): Buffer {
-    if (offset < this.windowAt || offset + length > this.windowAt + this.window.length) {
-      this.window = Buffer.allocUnsafe(Math.min(Math.max(length, WINDOW_BYTES), this.size - offset));
-      this.windowAt = offset;
-      this.file.read(this.window, offset);
-    }
-    return this.window.subarray(offset - this.windowAt, offset - this.windowAt + length);
+    return this.window.bytesAt(offset, length, WINDOW_BYTES);
   }
 }
 

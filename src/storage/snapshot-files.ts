@@ -1,74 +1,51 @@
 /** The layout of a snapshot: a header frame, a frame for each chunk, and one that counts them. */
 import { readEpochs, writeEpochs } from "../contracts/epochs.ts";
 import { beginFrame, endFrame } from "../contracts/frames.ts";
-import type { Clock, DiskFile, Done, Folder } from "../contracts/host.ts";
+import type { Clock, Folder } from "../contracts/host.ts";
 import type { SnapshotHead, SnapshotSink } from "../contracts/state-machine.ts";
 import { MalformedError, Writer } from "../protocol/jute.ts";
-import { catchDamage, DamageError, type DataFile, encodeHeader, FrameFile } from "./files.ts";
-import { type Job, nextTurn, synced } from "./jobs.ts";
+import type { FileWindow } from "./file-window.ts";
+import { catchDamage, DamageError, type DataFile, encodeHeader, FrameFile, fetchFrame, fetchHeader } from "./files.ts";
+import { type Job, nextTurn } from "./jobs.ts";
+import { StreamedFile } from "./streamed-file.ts";
 
 export const FrameType = { chunk: 1, end: 2 } as const;
-/** One great fsync at the end would hold up those of the log. */
-const SYNC_EVERY_BYTES = 8 * 1024 * 1024;
 
-export class SnapshotWriter {
-  size = 0;
-  private readonly file: DiskFile;
-  private readonly frame = new Writer();
+export class SnapshotWriter extends StreamedFile {
+  private frame = new Writer();
   private chunks = 0;
-  private syncedSize = 0;
-  /** Set while an fsync runs in the background: who waits for it. */
-  private afterSync: Done[] | undefined = undefined;
 
   /** The file is `name` until it is published under its own. */
   constructor(
     folder: Folder,
-    readonly name: string,
+    name: string,
     readonly head: SnapshotHead,
   ) {
-    this.file = folder.create(name);
+    super(folder, name);
     const { zxid, clusterId, membership, epochs = [] } = head;
     this.put(
       encodeHeader("snapshot", (out) => writeEpochs(out.long(zxid).string(clusterId).string(membership), epochs)),
     );
   }
 
+  /** The chunk is copied, and waits in memory for its turn. A producer that can wait follows this with `drain`. */
   write(chunk: Buffer): void {
     this.chunks++;
     this.putFrame(FrameType.chunk, (out) => out.raw(chunk));
-    if (this.afterSync || this.size - this.syncedSize < SYNC_EVERY_BYTES) return;
-    const waiting: Done[] = [];
-    this.afterSync = waiting;
-    this.syncedSize = this.size;
-    this.file.sync((error) => {
-      if (error) throw error;
-      this.afterSync = undefined;
-      for (const done of waiting) done();
-    });
   }
 
   *finish(): Job {
     this.putFrame(FrameType.end, (out) => out.int(this.chunks));
-    // Of two fsyncs at once, only one would hear of a failure.
-    if (this.afterSync) yield (done) => this.afterSync?.push(done);
-    yield synced(this.file);
-    this.file.close();
-  }
-
-  abandon(): void {
-    this.file.close();
+    yield* this.syncAndClose();
   }
 
   private putFrame(type: number, payload: (out: Writer) => void): void {
+    // The last frame's memory is free only once it has been written.
+    if (this.backlog > 0) this.frame = new Writer();
     this.frame.length = 0;
     beginFrame(this.frame, type);
     payload(this.frame);
     this.put(endFrame(this.frame, 0).written());
-  }
-
-  private put(bytes: Buffer): void {
-    this.file.write([bytes], this.size);
-    this.size += bytes.length;
   }
 }
 
@@ -77,8 +54,12 @@ export class SnapshotReader extends FrameFile {
   private chunks = 0;
 
   /** A backup has no zxid in its name. */
-  constructor(folder: Folder, { name, zxid: named }: { readonly name: string; readonly zxid?: bigint }) {
-    super(folder, name);
+  constructor(
+    folder: Folder,
+    { name, zxid: named }: { readonly name: string; readonly zxid?: bigint },
+    window?: FileWindow,
+  ) {
+    super(folder, name, window);
     try {
       this.head = this.header("snapshot", (reader) => {
         const zxid = reader.long();
@@ -105,6 +86,12 @@ export class SnapshotReader extends FrameFile {
       return false;
     });
   }
+
+  /** As `feed`, with the read off the loop. It returns damage, and gives up if the file is closed meanwhile. */
+  *feedAsync(sink: SnapshotSink): Job<boolean | DamageError> {
+    yield* fetchFrame(this.window, this.offset);
+    return !this.window.isClosed && catchDamage(() => this.feed(sink));
+  }
 }
 
 /** Reads a whole snapshot, a chunk each turn, and returns its size or what is wrong with it. */
@@ -114,11 +101,12 @@ export function* loadSnapshot(
   file: DataFile,
   load: (head: SnapshotHead) => SnapshotSink,
 ): Job<number | DamageError> {
-  const reader = catchDamage(() => new SnapshotReader(folder, file));
+  const window = yield* fetchHeader(folder, file.name);
+  const reader = catchDamage(() => new SnapshotReader(folder, file, window));
   if (reader instanceof DamageError) return reader;
   const sink = load(reader.head);
   for (;;) {
-    const more = catchDamage(() => reader.feed(sink));
+    const more = yield* reader.feedAsync(sink);
     if (more !== true) {
       reader.close();
       return more || reader.size;

@@ -2,8 +2,8 @@ import type { Host } from "../contracts/host.ts";
 import type { OutgoingSnapshot } from "../contracts/journal.ts";
 import type { SnapshotHead, SnapshotSource } from "../contracts/state-machine.ts";
 import { hex } from "../protocol/zxid.ts";
-import { catchDamage, DamageError, type DataFile, dataFile, listFiles } from "./files.ts";
-import { type Job, nextTurn, removed, type Step, synced } from "./jobs.ts";
+import { catchDamage, DamageError, type DataFile, dataFile, fetchHeader, listFilesAsync } from "./files.ts";
+import { type Job, removed, renamed, runJob, type Step, synced } from "./jobs.ts";
 import type { LogFiles } from "./log-files.ts";
 import { loadSnapshot, SnapshotReader, SnapshotWriter } from "./snapshot-files.ts";
 import { setAside } from "./tidy.ts";
@@ -28,7 +28,7 @@ export class Snapshots {
   private needed = false;
   private running = false;
   private retired = false;
-  private whenIdle: (() => void) | undefined = undefined;
+  private readonly whenIdle: (() => void)[] = [];
   private count = 0;
   private bytes = 0;
   /** Between half and all of the limits, so that an ensemble's servers do not all start at once. */
@@ -72,10 +72,7 @@ export class Snapshots {
   }
 
   *idle(): Job {
-    if (!this.running) return;
-    yield (done) => {
-      this.whenIdle = done;
-    };
+    if (this.running) yield (done) => this.whenIdle.push(done);
   }
 
   *take(head: SnapshotHead, source: SnapshotSource, logFlushed: Step): Job {
@@ -86,21 +83,27 @@ export class Snapshots {
     yield* this.write(head, source, logFlushed);
     if (this.settings.purge) yield* this.purge();
     this.running = false;
-    this.whenIdle?.();
+    for (const done of this.whenIdle.splice(0)) done();
   }
 
   /** The newest snapshot. If it ends before `zxid` or cannot be read, another becomes due. */
-  openReaching(zxid: bigint): OutgoingSnapshot | undefined {
+  *openReaching(zxid: bigint): Job<OutgoingSnapshot | undefined> {
     const file = this.newest?.file;
     if (!file || file.zxid < zxid) {
       this.needed ||= !this.running;
       return undefined;
     }
-    const reader = this.unlessDamaged(() => new SnapshotReader(this.host.dataFolder, file));
+    const { dataFolder } = this.host;
+    const window = yield* fetchHeader(dataFolder, file.name, () => this.newest?.file === file && !this.retired);
+    const reader = window && this.unlessDamaged(catchDamage(() => new SnapshotReader(dataFolder, file, window)));
     if (!reader) return undefined;
     return {
       head: reader.head,
-      feed: (sink) => this.unlessDamaged(() => reader.feed(sink)),
+      feed: (sink, done) =>
+        runJob(reader.feedAsync(sink), (outcome) => {
+          const more = this.unlessDamaged(outcome);
+          if (!reader.window.isClosed) done(more);
+        }),
       close: () => reader.close(),
     };
   }
@@ -116,15 +119,14 @@ export class Snapshots {
     this.needed = true;
   }
 
-  private unlessDamaged<T>(read: () => T): T | undefined {
-    const outcome = catchDamage(read);
+  private unlessDamaged<T>(outcome: T | DamageError): T | undefined {
     if (!(outcome instanceof DamageError)) return outcome;
     this.reportDamage(outcome);
     return undefined;
   }
 
   private *write(head: SnapshotHead, source: SnapshotSource, logFlushed: Step): Job {
-    const { clock, dataFolder } = this.host;
+    const { dataFolder } = this.host;
     const writer = new SnapshotWriter(dataFolder, `zabra-${this.generation}.snapshot.tmp`, head);
     let rushed = 0;
     for (let chunk = source.next(); chunk && !this.retired; chunk = source.next()) {
@@ -132,7 +134,7 @@ export class Snapshots {
       rushed += chunk.length;
       if (source.isBehind && rushed < RUSH_BYTES) continue;
       rushed = 0;
-      yield nextTurn(clock);
+      yield* writer.drain();
     }
     source.close();
     if (source.isAbandoned && !this.retired) {
@@ -140,16 +142,15 @@ export class Snapshots {
       this.needed = true;
     }
     const isVoid = (): boolean => this.retired || source.isAbandoned === true;
-    if (isVoid()) writer.abandon();
-    else yield* writer.finish();
+    if (!isVoid()) yield* writer.finish();
     // A snapshot ahead of the durable log would look like a lost tail after a crash.
     if (!isVoid()) yield logFlushed;
     if (isVoid()) {
-      yield removed(dataFolder, writer.name);
+      yield* writer.discard();
       return;
     }
     const file = dataFile("snapshot", this.generation, head.zxid);
-    dataFolder.rename(writer.name, file.name);
+    yield renamed(dataFolder, writer.name, file.name);
     yield synced(dataFolder);
     this.adopt(file, writer.size);
     this.host.log.debug(`Took a snapshot of ${writer.size} bytes at zxid ${hex(head.zxid)}`);
@@ -158,7 +159,8 @@ export class Snapshots {
   /** Only snapshots that are known to be sound count towards those that stay. */
   private *purge(): Job {
     const { clock, dataFolder, log } = this.host;
-    const files = listFiles(dataFolder, "snapshot").filter((file) => file.generation === this.generation);
+    const all = yield* listFilesAsync(dataFolder, "snapshot");
+    const files = all.filter((file) => file.generation === this.generation);
     const kept: DataFile[] = [];
     for (const file of files.reverse()) {
       if (this.retired) return;
@@ -174,7 +176,7 @@ export class Snapshots {
           file: outcome.file,
           remedy: "set_aside",
         });
-        setAside(outcome);
+        yield* setAside(outcome);
       } else {
         this.knownSound.add(file.name);
         kept.push(file);

@@ -1,7 +1,7 @@
 import type { Folder } from "../contracts/host.ts";
 import { DATA_STATES, NO_LEADER, type PersistentState } from "../contracts/journal.ts";
 import { encodeHeader, FrameFile } from "./files.ts";
-import { type Job, synced } from "./jobs.ts";
+import { created, type Job, renamed, synced, written } from "./jobs.ts";
 
 export const STATE_FILE = "zabra.state";
 
@@ -46,10 +46,10 @@ export function* writeState(folder: Folder, state: SavedState): Job {
     out.int(state.acceptedEpoch).int(state.acceptedLeader).byte(DATA_STATES.indexOf(state.dataState));
     out.int(state.generation).long(state.newestSegment).long(state.committed).bool(state.mustRejoin);
   });
-  const file = folder.create(`${STATE_FILE}.tmp`);
-  file.write([bytes], 0);
+  const file = yield* created(folder, `${STATE_FILE}.tmp`);
+  yield written(file, [bytes], 0);
   yield synced(file);
   file.close();
-  folder.rename(`${STATE_FILE}.tmp`, STATE_FILE);
+  yield renamed(folder, `${STATE_FILE}.tmp`, STATE_FILE);
   yield synced(folder);
 }

@@ -6,7 +6,8 @@ import type { IncomingSnapshot, Journal, OutgoingSnapshot, PersistentState } fro
 import type { SnapshotHead, SnapshotSource, StateMachine } from "../contracts/state-machine.ts";
 import { later } from "../protocol/zxid.ts";
 import { catchDamage, DamageError, dataFile, listFiles } from "./files.ts";
-import { type Job, JobQueue, runJob, synced } from "./jobs.ts";
+import { FsyncTimes } from "./fsync-times.ts";
+import { type Job, JobQueue, renamed, runJob, synced } from "./jobs.ts";
 import { type LogEntry, LogFiles, type SegmentCursor } from "./log-files.ts";
 import { Recovery } from "./recovery.ts";
 import { SnapshotWriter } from "./snapshot-files.ts";
@@ -17,6 +18,7 @@ import { removeGenerationsBut, setAside, tidyAfterCrash } from "./tidy.ts";
 export interface StoreSettings extends SnapshotSettings {
   /** This is the size of a log segment. */
   readonly preAllocBytes: number;
+  readonly fsyncWarningMs: number;
 }
 
 /**
@@ -30,7 +32,7 @@ export class Store implements Journal {
   durableCommit = 0n;
   damage: DamageError | undefined = undefined;
   unsyncedBytes = 0;
-  readonly fsyncs = { count: 0, totalMs: 0, maxMs: 0 };
+  readonly fsyncs: FsyncTimes;
   snapshots: Snapshots;
 
   private readonly log: LogFiles;
@@ -41,6 +43,10 @@ export class Store implements Journal {
   private group: { readonly job: Job; readonly entries: LogEntry[] } | undefined = undefined;
   /** Truncations and installs in the queue. Until they are done the files hold a history that is no longer ours. */
   private pendingCuts = 0;
+  /** How many there have ever been. A read that began before the latest is void. */
+  private cuts = 0;
+  /** Reads that wait for the files to catch up. */
+  private readonly awaitingDisk: (() => void)[] = [];
   private commitPoint = 0n;
   private readableAfter = 0n;
   private sealed = true;
@@ -54,6 +60,7 @@ export class Store implements Journal {
     private readonly onDurable: () => void = () => {},
   ) {
     this.log = new LogFiles(host.logFolder, host.random, settings.preAllocBytes);
+    this.fsyncs = new FsyncTimes(host, settings.fsyncWarningMs);
     this.work = new JobQueue(host.clock);
     this.snapshots = new Snapshots(host, settings, this.log, FIRST_STATE.generation);
   }
@@ -76,8 +83,11 @@ export class Store implements Journal {
 
   /** Gives an empty machine all that is committed, from the files. Damage is thrown: the next start will deal with it. */
   replay(machine: StateMachine, done: () => void): void {
-    this.enqueue(this.replayJob(machine));
-    this.whenFlushed(done);
+    // A purge must not remove files from under it. It waits outside the queue, since a snapshot waits for the queue.
+    runJob(this.snapshots.idle(), () => {
+      this.enqueue(this.replayJob(machine));
+      this.whenFlushed(done);
+    });
   }
 
   showsHistory(): boolean {
@@ -113,8 +123,7 @@ export class Store implements Journal {
     this.last = zxid;
     if (this.durable > zxid) this.durable = zxid;
     this.sealed = false;
-    this.pendingCuts++;
-    this.enqueue(this.truncateJob(zxid));
+    this.enqueueCut(this.truncateJob(zxid));
   }
 
   save(changes: Partial<PersistentState>): void {
@@ -133,29 +142,25 @@ export class Store implements Journal {
     runJob(this.snapshots.take(head, source, (done) => this.whenFlushed(done)));
   }
 
-  read(cursor: SegmentCursor): Batch[] | undefined {
-    if (cursor.after < this.logStart) return undefined;
-    if (this.pendingCuts > 0) return [];
-    const batches = catchDamage(() => this.log.read(cursor));
-    if (!(batches instanceof DamageError)) return batches;
-    this.readableAfter = this.commitPoint;
-    this.snapshots.reportDamage(batches);
-    return undefined;
+  read(cursor: SegmentCursor, sliceBytes: number, done: (batches: Batch[] | undefined) => void): void {
+    if (cursor.after < this.logStart) this.host.clock.defer(() => done(undefined));
+    else if (this.pendingCuts === 0 && cursor.after < this.log.written) runJob(this.readJob(cursor, sliceBytes), done);
+    else this.awaitingDisk.push(() => this.read(cursor, sliceBytes, done));
   }
 
-  openSnapshot(): OutgoingSnapshot | undefined {
-    return this.snapshots.openReaching(this.logStart);
+  openSnapshot(done: (snapshot: OutgoingSnapshot | undefined) => void): void {
+    runJob(this.snapshots.openReaching(this.logStart), (snapshot) => this.host.clock.defer(() => done(snapshot)));
   }
 
   receiveSnapshot(head: SnapshotHead): IncomingSnapshot {
     const { dataFolder } = this.host;
     const writer = new SnapshotWriter(dataFolder, `zabra-incoming-${++this.received}.tmp`, head);
     return {
-      write: (chunk) => writer.write(chunk),
-      abandon: () => {
-        writer.abandon();
-        dataFolder.remove(writer.name, () => {});
+      get backlog(): number {
+        return writer.backlog;
       },
+      write: (chunk) => writer.write(chunk),
+      abandon: () => runJob(writer.discard()),
       install: () => this.install(writer),
     };
   }
@@ -164,13 +169,22 @@ export class Store implements Journal {
     this.snapshots.retire();
     this.seal();
     if (!this.damage) this.enqueue(this.saveState({}));
-    this.whenFlushed(() =>
-      runJob(this.snapshots.idle(), () => {
-        this.log.trim();
-        this.log.close();
-        done();
-      }),
-    );
+    this.whenFlushed(() => runJob(this.closeJob(), done));
+  }
+
+  private *closeJob(): Job {
+    yield* this.snapshots.idle();
+    yield* this.log.trim();
+    this.log.close();
+  }
+
+  private *readJob(cursor: SegmentCursor, sliceBytes: number): Job<Batch[] | undefined> {
+    const { cuts } = this;
+    const batches = yield* this.log.read(cursor, sliceBytes, () => this.cuts === cuts);
+    if (!(batches instanceof DamageError)) return batches;
+    this.readableAfter = this.commitPoint;
+    this.snapshots.reportDamage(batches);
+    return undefined;
   }
 
   private *recoverJob(machine: StateMachine, hasPeers: () => boolean): Job<Queue<Batch>> {
@@ -213,8 +227,6 @@ export class Store implements Journal {
   }
 
   private *replayJob(machine: StateMachine): Job {
-    // A purge must not remove files from under it.
-    yield* this.snapshots.idle();
     const found = new Recovery(this.host, machine);
     yield* found.run();
     const damage = found.damage ?? found.stateDamage;
@@ -247,23 +259,26 @@ export class Store implements Journal {
     this.flush();
   }
 
+  private enqueueCut(job: Job): void {
+    this.cuts++;
+    this.pendingCuts++;
+    this.enqueue(job);
+  }
+
   private *notify(done: () => void): Job {
     this.host.clock.defer(done);
     yield* [];
   }
 
   private *appendJob(entries: LogEntry[]): Job {
-    const { log, fsyncs } = this;
+    const { log } = this;
     if (log.isFull) {
       yield* log.startSegment(this.saved.generation, log.written);
       yield* this.saveState({ newestSegment: log.written });
     }
     const started = this.host.clock.now();
     yield* log.append(entries);
-    const elapsed = this.host.clock.now() - started;
-    fsyncs.count++;
-    fsyncs.totalMs += elapsed;
-    fsyncs.maxMs = Math.max(fsyncs.maxMs, elapsed);
+    this.fsyncs.add(this.host.clock.now() - started);
     this.durableCommit = entries[entries.length - 1].commit;
     for (const { batch } of entries.splice(0)) this.unsyncedBytes -= batch?.bytes.length ?? 0;
     this.reportDurable();
@@ -285,8 +300,7 @@ export class Store implements Journal {
     this.damage = undefined;
     this.last = this.commitPoint = this.readableAfter = writer.head.zxid;
     this.durable = 0n;
-    this.pendingCuts++;
-    this.enqueue(this.installJob(writer, retired, this.snapshots, damage));
+    this.enqueueCut(this.installJob(writer, retired, this.snapshots, damage));
   }
 
   /** The new generation's files count for nothing until the state file names it. */
@@ -299,11 +313,11 @@ export class Store implements Journal {
     yield* retired.idle();
     if (damage) {
       yield* this.saveState({ dataState: "damaged" });
-      setAside(damage);
+      yield* setAside(damage);
     }
     // An earlier attempt may have left files under the new generation's number.
     yield* removeGenerationsBut(host, retired.generation);
-    host.dataFolder.rename(writer.name, file.name);
+    yield renamed(host.dataFolder, writer.name, file.name);
     yield synced(host.dataFolder);
     log.close();
     log.segments = [];
@@ -324,6 +338,7 @@ export class Store implements Journal {
   private reportDurable(): void {
     if (this.pendingCuts > 0) return;
     this.durable = this.log.written;
+    for (const retry of this.awaitingDisk.splice(0)) retry();
     this.onDurable();
   }
 }

@@ -1,7 +1,7 @@
 /** Clears away what a crash leaves behind. Whatever may be of use to an operator is set aside, not deleted. */
 import type { Folder, Host } from "../contracts/host.ts";
-import { type DamageError, listFiles } from "./files.ts";
-import { type Job, removed, synced } from "./jobs.ts";
+import { type DamageError, listFilesAsync } from "./files.ts";
+import { created, type Job, listed, removed, renamed, synced, written } from "./jobs.ts";
 import type { Recovery } from "./recovery.ts";
 
 const COPY_BYTES = 1024 * 1024;
@@ -14,7 +14,7 @@ export function* tidyAfterCrash(host: Host, found: Recovery): Job {
       file: damage.file,
       remedy: "older_snapshot",
     });
-    setAside(damage);
+    yield* setAside(damage);
   }
   if (found.unfinishedSegment) yield removed(logFolder, found.unfinishedSegment.name);
   for (const name of dataFolder.list()) if (/^zabra[.-].*\.tmp$/.test(name)) yield removed(dataFolder, name);
@@ -34,8 +34,8 @@ export function* tidyAfterCrash(host: Host, found: Recovery): Job {
   yield synced(dataFolder);
 }
 
-export function setAside({ folder, file }: DamageError): void {
-  if (folder.list().includes(file)) folder.rename(file, `${file}.damaged`);
+export function* setAside({ folder, file }: DamageError): Job {
+  if ((yield* listed(folder)).includes(file)) yield renamed(folder, file, `${file}.damaged`);
 }
 
 export function* removeGenerationsBut(host: Host, generation: number): Job {
@@ -43,7 +43,7 @@ export function* removeGenerationsBut(host: Host, generation: number): Job {
     [host.logFolder, "log"],
     [host.dataFolder, "snapshot"],
   ] as const) {
-    const stale = listFiles(folder, kind).filter((file) => file.generation !== generation);
+    const stale = (yield* listFilesAsync(folder, kind)).filter((file) => file.generation !== generation);
     for (const { name } of stale) yield removed(folder, name);
     if (stale.length > 0) yield synced(folder);
   }
@@ -52,12 +52,12 @@ export function* removeGenerationsBut(host: Host, generation: number): Job {
 /** Copies a range of a file into a new file, or else onto itself. */
 function* copy(folder: Folder, name: string, start: number, end: number, newName?: string): Job {
   const source = folder.open(name);
-  const target = newName ? folder.create(newName) : source;
+  const target = newName ? yield* created(folder, newName) : source;
   const buffer = Buffer.allocUnsafe(Math.min(COPY_BYTES, end - start));
   for (let at = start; at < end; at += buffer.length) {
     const piece = buffer.subarray(0, end - at);
     source.read(piece, at);
-    target.write([piece], newName ? at - start : at);
+    yield written(target, [piece], newName ? at - start : at);
   }
   yield synced(target);
   source.close();

@@ -3,6 +3,7 @@ import { Queue } from "../base/queue.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Batch } from "../contracts/batch.ts";
 import { DATA_STATES, type DataState, type LogCursor, type OutgoingSnapshot } from "../contracts/journal.ts";
+import type { SnapshotSink } from "../contracts/state-machine.ts";
 import { earlier, hex } from "../protocol/zxid.ts";
 import type { Context } from "./context.ts";
 import type { Vote } from "./election.ts";
@@ -12,6 +13,8 @@ import { PeerError, type PeerLink } from "./peer-link.ts";
 
 /** No more is sent while this much is unacknowledged. The rest waits in the log, so a slow learner costs no memory. */
 const WINDOW_BYTES = 16 * 1024 * 1024;
+/** A read of the log takes some four turns, in which the log may grow by a batch each. */
+const SLICE_BYTES = 1024 * 1024;
 
 /** A SNAP that is due or under way. Unless it is forced, a learner whose log reaches the snapshot passes it over. */
 interface Snap {
@@ -52,6 +55,8 @@ export class LearnerHandler implements Vote {
   private caughtUpAt: bigint | undefined = undefined;
   private cursor: LogCursor | undefined = undefined;
   private snap: Snap | undefined = undefined;
+  /** One read of the log or the snapshot is under way at a time. The end of each pumps again. */
+  private isReading = false;
   private readonly unacked = new Queue<{ readonly zxid: bigint; readonly bytes: number }>();
   private unackedBytes = 0;
   private readonly nextPump: TurnTask;
@@ -199,44 +204,65 @@ export class LearnerHandler implements Vote {
     this.unackedBytes += batch.bytes.length;
   }
 
-  /** Sends one slice of the log each turn. */
   private sendFromDisk(): void {
-    if (this.cursor?.after !== this.sent) this.cursor = { after: this.sent };
-    const batches = this.context.journal.read(this.cursor);
-    if (!batches && this.phase === "upToDate") {
-      this.dropped("it has fallen behind the log that is kept");
-      return;
-    }
-    if (!batches) this.snap = { forced: false };
-    for (const batch of batches ?? []) if (this.link.isOpen) this.send(batch);
-    this.nextPump.request();
+    if (this.isReading) return;
+    const after = this.sent;
+    if (this.cursor?.after !== after) this.cursor = { after };
+    this.isReading = true;
+    this.context.journal.read(this.cursor, SLICE_BYTES, (batches) => {
+      this.readEnded();
+      if (!this.link.isOpen || this.sent !== after) return;
+      if (!batches && this.phase === "upToDate") this.dropped("it has fallen behind the log that is kept");
+      else if (!batches) this.snap = { forced: false };
+      for (const batch of batches ?? []) if (this.link.isOpen) this.send(batch);
+    });
   }
 
-  /** Sends one chunk of the file each turn, and only while the link keeps up. */
+  /** Sends one chunk of the file at a time, and only while the link keeps up. */
   private sendSnapChunk(snap: Snap): void {
     const { link } = this;
-    if (link.backedUp || this.nextPump.isDue) return;
-    if (!snap.file) {
-      snap.file = this.context.journal.openSnapshot();
-      if (!snap.file) return;
-      assert(snap.file.head.zxid <= this.context.history.commit, "a snapshot holds what is not committed");
-      link.send({ type: "snap", epochs: [], ...snap.file.head, forced: snap.forced });
-    }
-    const more = snap.file.feed({
-      add: (chunk) => link.send({ type: "snapChunk", chunk }),
-      finish: () => link.send({ type: "snapEnd" }),
-    });
-    if (more === undefined) {
-      this.dropped("the snapshot for it is damaged");
+    const { file } = snap;
+    if (link.backedUp || this.isReading) return;
+    this.isReading = true;
+    if (!file) {
+      this.context.journal.openSnapshot((opened) => this.beginSnap(snap, opened));
       return;
     }
-    if (!more) {
-      this.sent = this.commitSent = snap.file.head.zxid;
-      snap.file.close();
-      this.snap = undefined;
+    const sink: SnapshotSink = {
+      add: (chunk) => link.send({ type: "snapChunk", chunk }),
+      finish: () => link.send({ type: "snapEnd" }),
+    };
+    file.feed(sink, (more) => {
+      this.readEnded();
+      if (more === undefined) {
+        this.dropped("the snapshot for it is damaged");
+        return;
+      }
+      if (!more) {
+        this.sent = this.commitSent = file.head.zxid;
+        file.close();
+        this.snap = undefined;
+      }
+      this.progressAt = this.context.awake.now();
+      link.flush();
+    });
+  }
+
+  private beginSnap(snap: Snap, file: OutgoingSnapshot | undefined): void {
+    if (!file || !this.link.isOpen) {
+      // A snapshot takes a while to make, so the leader's next pump is soon enough.
+      this.isReading = false;
+      file?.close();
+      return;
     }
-    this.progressAt = this.context.awake.now();
-    link.flush();
+    assert(file.head.zxid <= this.context.history.commit, "a snapshot holds what is not committed");
+    snap.file = file;
+    this.link.send({ type: "snap", epochs: [], ...file.head, forced: snap.forced });
+    this.readEnded();
+  }
+
+  private readEnded(): void {
+    this.isReading = false;
     this.nextPump.request();
   }
 }

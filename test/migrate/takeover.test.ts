@@ -35,9 +35,10 @@ function dyingAt(folders: ServerFolders, fatalStep: number): ServerFolders {
         const member = Reflect.get(target, name);
         if (typeof member !== "function") return member;
         return (...args: unknown[]) => {
-          if (/create|write|resize|sync|rename/.test(String(name)) && ++steps >= fatalStep) throw new Error("died");
-          const result = member.apply(target, args);
-          return name === "create" ? mortal(result) : result;
+          if (!/^(create|write|resize|sync|rename)$/.test(String(name))) return member.apply(target, args);
+          const done = args.pop() as (error?: Error, file?: object) => void;
+          if (++steps >= fatalStep) return void setImmediate(done, new Error("died"));
+          return member.call(target, ...args, (error, file) => done(error, name === "create" ? mortal(file) : file));
         };
       },
     });

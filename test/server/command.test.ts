@@ -67,7 +67,7 @@ test("a standalone server opens no peer ports", async () => {
 
 test.each([
   ["fdatasync", "EIO"],
-  ["writevSync", "ENOSPC"],
+  ["writev", "ENOSPC"],
 ])("a failed %s is not acknowledged, and the server exits with the cause and starts again", async (call, cause) => {
   await using ensemble = await Ensemble.create();
   const [server] = ensemble.servers;

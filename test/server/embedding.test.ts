@@ -6,6 +6,7 @@ import { ConfigError, startServer } from "../../src/server/index.ts";
 import { startEnsemble } from "../../src/testing/index.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 import { until } from "../support/until.ts";
+import { failSyncs } from "./failing-syncs.js";
 
 const newLog = () => ({ debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() });
 
@@ -55,11 +56,13 @@ describe("startServer", () => {
     expect(log.warn.mock.calls.join()).toContain("If dataLogDir was changed");
   });
 
-  test("reports a failed disk, and leaves the process running", async () => {
+  test("reports a failed disk, and leaves the process running", async ({ onTestFinished }) => {
+    let isBroken = false;
+    onTestFinished(failSyncs(() => isBroken));
     const log = newLog();
     await using server = await startServer({ dataDir: tempFolder(), clientPort: 0, log });
     await using zk = await connect(server.connectString);
-    vi.spyOn(fs, "fdatasync").mockImplementation((_, done) => setImmediate(done, new Error("EIO")));
+    isBroken = true;
     await expect(zk.create("/lost")).rejects.toThrow(ConnectionLossError);
     expect((await server.stopped)?.message).toContain("EIO");
     expect(log.error.mock.calls.join()).toContain("EIO");

@@ -13,16 +13,18 @@ import { tempFolder } from "../support/temp-folder.ts";
 
 afterEach(() => vi.restoreAllMocks());
 
+const call = (target, method: string, ...args) => promisify(target[method]).call(target, ...args);
+
 describe("a folder", () => {
   test("finishes a short write, and keeps its files private", async () => {
     const folder = new NodeFolder(tempFolder());
-    const file = folder.create("a");
-    vi.spyOn(fs, "writevSync").mockImplementationOnce((fd, [first], position) =>
-      fs.writeSync(fd, first, 0, 2, position),
+    const file = await call(folder, "create", "a");
+    vi.spyOn(fs, "writev").mockImplementationOnce((fd, [first], position, done) =>
+      fs.write(fd, first, 0, 2, position, done),
     );
-    file.write([Buffer.from("abc"), Buffer.from("def")], 1);
+    await call(file, "write", [Buffer.from("abc"), Buffer.from("def")], 1);
     const into = Buffer.alloc(10);
-    expect(into.toString("latin1", 0, file.read(into, 0))).toBe("\0abcdef");
+    expect(into.toString("latin1", 0, await call(file, "readAsync", into, 0))).toBe("\0abcdef");
     expect(fs.statSync(join(folder.path, "a")).mode & 0o777).toBe(0o600);
     await folder.close();
     expect(() => file.size()).toThrow("after it was closed");
@@ -31,13 +33,13 @@ describe("a folder", () => {
   test("leaves a replaced file whole for those who have it open", async () => {
     const folder = new NodeFolder(tempFolder({ a: "old" }));
     const old = folder.open("a");
-    expect([folder.create("a").size(), old.size()]).toEqual([0, 3]);
+    expect([(await call(folder, "create", "a")).size(), old.size()]).toEqual([0, 3]);
     await folder.close();
   });
 
   test("keeps a file open until its sync is done, and names it when the sync fails", async () => {
     const folder = new NodeFolder(tempFolder());
-    const file = folder.create("a");
+    const file = await call(folder, "create", "a");
     vi.spyOn(fs, "fdatasync").mockImplementation((fd, done) => {
       setTimeout(() => done(new Error(`EIO at size ${fs.fstatSync(fd).size}`)), 10);
     });
@@ -50,9 +52,28 @@ describe("a folder", () => {
   test.each([true, false])("syncs as forceSync says: %s", async (forceSync) => {
     const folder = new NodeFolder(tempFolder(), { forceSync });
     const synced = vi.spyOn(fs, "fdatasync");
-    const file = folder.create("a");
-    await promisify(file.sync).call(file);
+    const file = await call(folder, "create", "a");
+    await call(file, "sync");
     expect(synced).toHaveBeenCalledTimes(Number(forceSync));
+    await folder.close();
+  });
+
+  test.each([
+    ["linux", true, { dsync: true, fdatasyncs: 0 }],
+    ["darwin", true, { dsync: false, fdatasyncs: 1 }],
+    ["win32", true, { dsync: false, fdatasyncs: 1 }],
+    ["linux", false, { dsync: false, fdatasyncs: 0 }],
+    ["darwin", false, { dsync: false, fdatasyncs: 0 }],
+  ])("on %s with forceSync %s, a durable write is one call, with %o", async (platform, forceSync, expected) => {
+    const path = tempFolder({ a: "" });
+    vi.spyOn(process, "platform", "get").mockReturnValue(platform);
+    const [opened, written, synced] = ["open", "writev", "fdatasync"].map((name) => vi.spyOn(fs, name));
+    const folder = new NodeFolder(path, { forceSync });
+    const chunks = Array.from({ length: 3000 }, () => Buffer.from("x"));
+    await call(await call(folder, "openDurable", "a"), "write", chunks, 0);
+    const dsync = (opened.mock.calls[0][1] & fs.constants.O_DSYNC) !== 0;
+    expect({ dsync, fdatasyncs: synced.mock.calls.length }).toEqual(expected);
+    expect(written.mock.calls.map(([, sent]) => sent.length)).toEqual([1]);
     await folder.close();
   });
 });

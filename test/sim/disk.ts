@@ -8,6 +8,9 @@ export class InjectedError extends Error {}
 /** Far below a real sector, so that even the smallest write can tear. */
 const SECTOR_BYTES = 24;
 const STALL_POLL_MS = 10;
+/** Calls other than syncs mostly end in the page cache. */
+const CACHE_LATENCY_MS = 0.05;
+const CACHE_MISSES = 0.1;
 
 export interface DiskUser {
   enter(task: () => void): void;
@@ -23,7 +26,7 @@ export class Disk {
   readonly logPath: string;
   /** The process, or before the first one the simulator itself. */
   user = BYSTANDER;
-  /** The longest that an fsync takes, and the time before which none returns. */
+  /** The longest that an fsync takes, and the time before which no call returns. */
   latency = 1;
   stalledUntil = 0;
   /** Once this many more have succeeded, one fsync fails, or all writes do. */
@@ -39,7 +42,7 @@ export class Disk {
     this.logPath = hasLogFolder ? `/${name}/log` : this.dataPath;
     this.medium = new FakeDisk({
       random: () => world.dice.fraction(),
-      schedule: (finish) => this.schedule(finish),
+      schedule: (finish, step) => this.schedule(finish, step),
       sectorBytes: SECTOR_BYTES,
     });
     this.medium.beforeStep = (step) => this.beforeStep(step);
@@ -70,13 +73,14 @@ export class Disk {
     return files.reverse().some(([name, content]) => name.endsWith(".log") && content.includes(bytes));
   }
 
-  private schedule(finish: () => void): void {
+  private schedule(finish: () => void, { op }: DiskStep): void {
     const { user, world } = this;
     const wait = (): void => {
       if (world.now < this.stalledUntil) world.after(STALL_POLL_MS, wait);
       else user.enter(finish);
     };
-    world.after(world.dice.between(0.1, 1) * this.latency, wait);
+    const reachesDevice = op.startsWith("sync") || op === "remove" || world.dice.fraction() < CACHE_MISSES;
+    world.after(world.dice.between(0.1, 1) * (reachesDevice ? this.latency : CACHE_LATENCY_MS), wait);
   }
 
   private beforeStep({ op, path }: DiskStep): Error | undefined {

@@ -155,7 +155,7 @@ export const PLANTED: Record<string, () => void> = {
     }),
 
   "the feed reads proposals from the log": () =>
-    replace(CommittedLog, "read", (log, _, cursor) => log.journal.read(cursor)),
+    replace(CommittedLog, "readFile", (log, _, cursor, done) => log.journal.read(cursor, 2 ** 18, done)),
 
   "a turn has no budget": () => replace(TurnBudget, "isSpent", () => false),
 

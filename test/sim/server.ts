@@ -221,7 +221,10 @@ export class Process implements Party {
       server.logged.push(message);
       if (event) cluster.onLog(server, message, event);
     };
-    const dataFolder = disk.medium.folder(disk.dataPath);
+    const onBlockingCall = (path: string): void => {
+      if (this.isListening) throw new Violation(`${server.name} blocked its loop for ${path}`);
+    };
+    const dataFolder = disk.medium.folder(disk.dataPath, onBlockingCall);
     return {
       clock: {
         now: () => world.now - startedAt,
@@ -256,7 +259,7 @@ export class Process implements Party {
         },
       },
       dataFolder,
-      logFolder: disk.logPath === disk.dataPath ? dataFolder : disk.medium.folder(disk.logPath),
+      logFolder: disk.logPath === disk.dataPath ? dataFolder : disk.medium.folder(disk.logPath, onBlockingCall),
     };
   }
 }

@@ -105,7 +105,7 @@ test("a torn write is cut off and kept, and what follows the hole in it never co
   const rig = new Rig(1, { preAllocBytes: 4096 }).start().write(1);
   const before = rig.history;
   for (const text of ["torn", "whole"]) rig.append(batchAfter(rig.store.last, text));
-  rig.store.flush();
+  rig.writeWithoutSync();
   const [path] = rig.paths(".log");
   const tornAt = borders(rig, path)[2];
   rig.flip(path, tornAt + 40).start();
@@ -124,7 +124,7 @@ test("a value that holds a copy of a later record does not make a torn write loo
   const [path] = longer.paths(".log");
   const rig = new Rig(1, settings).start().write(1);
   rig.append(batchAfter(1n, longer.bytes(path).toString("latin1", 0, 600)));
-  rig.store.flush();
+  rig.writeWithoutSync();
   expect(rig.flip(path, borders(rig, path)[2]).start().history).toEqual(["1=value"]);
 });
 

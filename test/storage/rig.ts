@@ -1,5 +1,7 @@
 /** A store on a fake disk, driving a state machine that merely lists the batches that it was given. */
+import assert from "node:assert/strict";
 import { type Batch, BatchBuilder, BatchKind } from "../../src/contracts/batch.ts";
+import type { LogCursor, OutgoingSnapshot } from "../../src/contracts/journal.ts";
 import type { SnapshotHead, StateMachine } from "../../src/contracts/state-machine.ts";
 import { epochOf, zxidOf } from "../../src/protocol/zxid.ts";
 import { Store, type StoreSettings } from "../../src/storage/store.ts";
@@ -7,6 +9,7 @@ import { FakeHost } from "../support/fake-host.ts";
 
 export const SETTINGS: StoreSettings = {
   preAllocBytes: 400,
+  fsyncWarningMs: 1000,
   snapCount: 100_000,
   snapSizeLimitBytes: 0,
   purge: true,
@@ -71,12 +74,14 @@ export class Rig extends FakeHost {
 
   start({ hasPeers = false } = {}): this {
     this.machine = new ListMachine();
+    this.onBlockingCall = () => {};
     this.store = new Store(this.boot(), this.settings);
     this.store.recover(
       this.machine,
       () => hasPeers,
       (tail) => {
         this.tail = tail.drain();
+        this.onBlockingCall = (path) => assert.fail(`the loop was blocked for ${path}, after recovery`);
       },
     );
     return this.settle();
@@ -110,6 +115,12 @@ export class Rig extends FakeHost {
     return this;
   }
 
+  /** What was appended reaches the page cache, and no further. */
+  writeWithoutSync(): void {
+    this.store.flush();
+    this.step();
+  }
+
   seal(): this {
     this.store.tick();
     this.store.tick();
@@ -139,11 +150,37 @@ export class Rig extends FakeHost {
     return this;
   }
 
+  /** Runs until the call has called back, and gives its result. */
+  awaited<T>(call: (done: (result: T) => void) => void): T {
+    const results: T[] = [];
+    call((result) => results.push(result));
+    while (results.length === 0) assert(this.step(), "nothing called back");
+    return results[0];
+  }
+
+  read(cursor: LogCursor): Batch[] | undefined {
+    return this.awaited((done) => this.store.read(cursor, 2 ** 18, done));
+  }
+
+  openSnapshot(): OutgoingSnapshot | undefined {
+    return this.awaited((done) => this.store.openSnapshot(done));
+  }
+
+  /** Feeds the whole of the newest snapshot to a machine, and returns whether it was sound. */
+  sendSnapshot(machine: ListMachine): boolean {
+    const outgoing = this.openSnapshot();
+    const sink = machine.load(outgoing.head);
+    let more = true;
+    while (more) more = this.awaited((done) => outgoing.feed(sink, done));
+    outgoing.close();
+    return more === false;
+  }
+
   /** All that the log holds after `after`, or undefined if it does not reach back. */
   readAll(after: bigint): Batch[] | undefined {
     const batches: Batch[] = [];
     for (const cursor = { after }; cursor.after < this.store.last; ) {
-      const slice = this.store.read(cursor);
+      const slice = this.read(cursor);
       if (!slice) return undefined;
       batches.push(...slice);
     }

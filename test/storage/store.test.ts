@@ -103,7 +103,7 @@ describe("the log", () => {
         );
       }
     }
-    expect(rig.store.read({ after: 0n })).toHaveLength(3);
+    expect(rig.read({ after: 0n })).toHaveLength(2);
     expect(rig.messages).toEqual([]);
   });
 
@@ -115,14 +115,15 @@ describe("the log", () => {
       rig.settle();
     }
     const cursor = { after: 0n };
-    expect(rig.store.read(cursor)).toHaveLength(5);
+    expect(rig.read(cursor)).toHaveLength(5);
     cursor.after = 1n;
-    expect(rig.store.read(cursor)).toHaveLength(4);
+    expect(rig.read(cursor)).toHaveLength(4);
     rig.truncate(0);
     rig.append(epochAfter(2n));
     const seen: bigint[] = [];
-    do seen.push(...rig.store.read({ after: 2n }).map(({ last }) => last));
-    while (rig.step());
+    do rig.store.read({ after: 2n }, 2 ** 18, (batches) => seen.push(...batches.map(({ last }) => last)));
+    while (rig.store.durable !== zxidOf(1, 0) && rig.step());
+    rig.settle();
     expect(new Set(seen)).toEqual(new Set([zxidOf(1, 0)]));
     expect(rig.messages).toEqual([]);
   });
@@ -161,7 +162,7 @@ describe("damage in an ensemble", () => {
   test("damage found while feeding a learner is not passed on, and a new snapshot takes its place", () => {
     const rig = new Rig().start().write(8).snapshot().write(1);
     rig.flip(rig.paths(".log")[0], 200).flip(rig.paths(".snapshot")[0], 70);
-    expect(rig.store.openSnapshot()?.feed(new ListMachine().load(headAt(8n)))).toBeUndefined();
+    expect(rig.sendSnapshot(new ListMachine())).toBe(false);
     expect(rig.readAll(0n)).toBeUndefined();
     expect(rig.messages).toEqual([
       expect.stringMatching(/snapshot is damaged/),
@@ -169,9 +170,8 @@ describe("damage in an ensemble", () => {
     ]);
     expect(rig.store.snapshots.isDue).toBe(true);
 
-    const outgoing = rig.snapshot().store.openSnapshot();
     const learner = new ListMachine();
-    for (const sink = learner.load(outgoing.head); outgoing.feed(sink); );
+    expect(rig.snapshot().sendSnapshot(learner)).toBe(true);
     expect(learner.names).toEqual(rig.history);
   });
 });
@@ -222,9 +222,9 @@ describe("snapshots", () => {
 
   test("learners that wait for a snapshot cause only one", () => {
     const rig = new Rig().start().write(20);
-    expect(rig.store.openSnapshot()).toBeUndefined();
+    expect(rig.openSnapshot()).toBeUndefined();
     expect(rig.store.snapshots.isDue).toBe(true);
-    expect(rig.beginSnapshot().store.openSnapshot()).toBeUndefined();
+    expect(rig.beginSnapshot().openSnapshot()).toBeUndefined();
     expect(rig.settle().store.snapshots.isDue).toBe(false);
   });
 

@@ -1,16 +1,16 @@
 /** A disk in memory that promises no more than POSIX does: whatever was not synced may be lost, torn or reordered. */
 import assert from "node:assert/strict";
-import type { DiskFile, Done, Folder } from "../../src/contracts/host.ts";
+import type { DiskFile, DoneWith, Folder } from "../../src/contracts/host.ts";
 
 export interface DiskStep {
-  readonly op: "create" | "write" | "resize" | "sync" | "rename" | "remove" | "syncFolder";
+  readonly op: "create" | "write" | "resize" | "sync" | "rename" | "remove" | "syncFolder" | "read";
   readonly path: string;
 }
 
 export interface FakeDiskOptions {
   /** In [0, 1). */
   readonly random: () => number;
-  /** Runs `finish` later. A sync or a removal takes effect only then, and calls back. */
+  /** Runs `finish` later. A call with a callback takes effect only then. */
   readonly schedule: (finish: () => void, step: DiskStep) => void;
   /** Writes are torn at multiples of this. */
   readonly sectorBytes?: number;
@@ -85,6 +85,11 @@ function take<T>(holder: { dirty: T[] }, covered: ReadonlySet<T>): T[] {
   return taken;
 }
 
+function orThrow<T>(outcome: T | Error): T {
+  if (outcome instanceof Error) throw outcome;
+  return outcome;
+}
+
 export class FakeDisk {
   /**
    * Asked before each step that changes something. An error that it returns fails the step: a write is then cut short,
@@ -119,41 +124,58 @@ export class FakeDisk {
     }
   }
 
-  /** The folder for the process that runs now. Ask again after a crash. */
-  folder(path: string): Folder {
+  /** The folder for the process that runs now. Ask again after a crash. It reports each call that would block the loop. */
+  folder(path: string, onBlockingCall: (path: string) => void = () => {}): Folder {
     const directory = this.directory(path);
     const { life } = this;
     const inodeOf = (name: string) => {
       assert(life === this.life, "a dead process used the disk");
       const inode = directory.cached.get(name);
-      if (!inode) throw Object.assign(new Error(`ENOENT: no such file '${path}/${name}'`), { code: "ENOENT" });
-      return inode;
+      return inode ?? Object.assign(new Error(`ENOENT: no such file '${path}/${name}'`), { code: "ENOENT" });
+    };
+    const open = (name: string, isDurable = false) => {
+      const inode = inodeOf(name);
+      return inode instanceof Error ? inode : this.open(inode, `${path}/${name}`, isDurable, onBlockingCall);
     };
     return {
       path,
-      list: () => [...directory.cached.keys()],
-      open: (name) => this.open(inodeOf(name), `${path}/${name}`),
-      create: (name) => {
-        this.now(life, { op: "create", path: `${path}/${name}` });
-        const inode = new Inode();
-        directory.change((entries) => entries.delete(name));
-        directory.change((entries) => entries.set(name, inode));
-        return this.open(inode, `${path}/${name}`);
+      list: () => {
+        onBlockingCall(path);
+        return [...directory.cached.keys()];
       },
-      rename: (from, to) => {
-        const inode = inodeOf(from);
-        this.now(life, { op: "rename", path: `${path}/${to}` });
-        directory.change((entries) => {
-          if (entries.get(from) === inode) entries.delete(from);
-          entries.set(to, inode);
-        });
+      listAsync: (done) => this.later(life, { op: "read", path }, done, () => [...directory.cached.keys()]),
+      open: (name) => {
+        onBlockingCall(`${path}/${name}`);
+        return orThrow(open(name));
       },
+      openAsync: (name, done) =>
+        this.later(life, { op: "read", path: `${path}/${name}` }, done, () => {
+          const file = open(name);
+          return file instanceof Error ? file : { file, size: directory.cached.get(name).cached.size };
+        }),
+      openDurable: (name, done) =>
+        this.later(life, { op: "read", path: `${path}/${name}` }, done, () => open(name, true)),
+      create: (name, done) =>
+        this.later(life, { op: "create", path: `${path}/${name}` }, done, (error) => {
+          if (error) return error;
+          const inode = new Inode();
+          directory.change((entries) => entries.delete(name));
+          directory.change((entries) => entries.set(name, inode));
+          return open(name);
+        }),
+      rename: (from, to, done) =>
+        this.later(life, { op: "rename", path: `${path}/${to}` }, done, (error) => {
+          const inode = error ?? inodeOf(from);
+          if (inode instanceof Error) return inode;
+          return directory.change((entries) => {
+            if (entries.get(from) === inode) entries.delete(from);
+            entries.set(to, inode);
+          });
+        }),
       remove: (name, done) =>
         this.later(life, { op: "remove", path: `${path}/${name}` }, done, (error) => {
-          if (error) return error;
-          if (!directory.cached.has(name)) return new Error(`ENOENT: no such file '${path}/${name}'`);
-          directory.change((entries) => entries.delete(name));
-          return undefined;
+          const inode = error ?? inodeOf(name);
+          return inode instanceof Error ? inode : directory.change((entries) => entries.delete(name));
         }),
       sync: (done) => {
         const covered = new Set(directory.dirty);
@@ -210,7 +232,7 @@ export class FakeDisk {
     return directory;
   }
 
-  private open(inode: Inode, path: string): DiskFile {
+  private open(inode: Inode, path: string, isDurable: boolean, onBlockingCall: (path: string) => void): DiskFile {
     const { life } = this;
     let isOpen = true;
     const opened = () => {
@@ -218,30 +240,48 @@ export class FakeDisk {
       return inode;
     };
     this.openFiles++;
+    const blocking = () => {
+      onBlockingCall(path);
+      return opened();
+    };
+    const later = (op: DiskStep["op"], done, finish) => {
+      opened();
+      this.later(life, { op, path }, done, finish);
+    };
+    const write = (whole: Buffer, position: number, error?: Error): Change => {
+      const bytes = error ? whole.subarray(0, Math.floor(this.options.random() * whole.length)) : whole;
+      const change = { position, bytes };
+      if (bytes.length > 0) inode.change(change);
+      return change;
+    };
+    const sync = (changes: Change[], done) =>
+      this.later(life, { op: "sync", path }, done, (error) => {
+        for (const change of take(inode, new Set(changes))) {
+          if (!error || "size" in change) inode.durable.apply(change);
+        }
+        return error;
+      });
     return {
-      size: () => opened().cached.size,
-      read: (into, position) => opened().cached.read(into, position),
-      write: (chunks, position) => {
-        opened();
-        const error = this.beforeStep({ op: "write", path });
-        const whole = Buffer.concat(chunks);
-        const bytes = error ? whole.subarray(0, Math.floor(this.options.random() * whole.length)) : whole;
-        if (bytes.length > 0) inode.change({ position, bytes });
-        if (error) throw error;
-      },
-      resize: (size) => {
-        this.now(life, { op: "resize", path });
-        opened().change({ size });
-      },
-      sync: (done) => {
-        const covered = new Set(opened().dirty);
-        this.later(life, { op: "sync", path }, done, (error) => {
-          for (const change of take(inode, covered)) {
-            if (!error || "size" in change) inode.durable.apply(change);
-          }
-          return error;
+      size: () => blocking().cached.size,
+      read: (into, position) => blocking().cached.read(into, position),
+      readAsync: (into, position, done) => later("read", done, () => inode.cached.read(into, position)),
+      write: (chunks, position, done) => {
+        // As with O_DSYNC, a durable write vouches for its own bytes and the size, and for no earlier write.
+        const written = (error, own) =>
+          error || !isDurable ? done(error) : sync([...inode.dirty.filter((change) => "size" in change), own], done);
+        later("write", written, (error) => {
+          const change = write(Buffer.concat(chunks), position, error);
+          return error ?? change;
         });
       },
+      writeBlocking: (bytes, position) => {
+        blocking();
+        const error = this.beforeStep({ op: "write", path });
+        write(Buffer.from(bytes), position, error);
+        orThrow(error);
+      },
+      resize: (size, done) => later("resize", done, (error) => error ?? inode.change({ size })),
+      sync: (done) => sync([...opened().dirty], done),
       close: () => {
         if (isOpen && life === this.life) this.openFiles--;
         isOpen = false;
@@ -249,16 +289,13 @@ export class FakeDisk {
     };
   }
 
-  private now(life: number, step: DiskStep): void {
-    assert(life === this.life, "a dead process used the disk");
-    const error = this.beforeStep(step);
-    if (error) throw error;
-  }
-
-  private later(life: number, step: DiskStep, done: Done, finish: (error?: Error) => Error | undefined): void {
+  private later<T>(life: number, step: DiskStep, done: DoneWith<T>, finish: (error?: Error) => T | Error): void {
     assert(life === this.life, "a dead process used the disk");
     this.options.schedule(() => {
-      if (life === this.life) done(finish(this.beforeStep(step)));
+      if (life !== this.life) return;
+      const outcome = finish(step.op === "read" ? undefined : this.beforeStep(step));
+      if (outcome instanceof Error) done(outcome);
+      else done(undefined, outcome);
     }, step);
   }
 

@@ -12,6 +12,7 @@ export class FakeHost {
   readonly disk: FakeDisk;
   /** Warnings and errors. */
   readonly messages: string[] = [];
+  onBlockingCall: (path: string) => void = () => {};
   private now = 0;
   private deferred: (() => void)[] = [];
   private diskWork: (() => void)[] = [];
@@ -47,8 +48,8 @@ export class FakeHost {
       random: { fraction: () => this.fraction(), bytes: (length) => this.random.bytes(length) },
       log: { debug() {}, info() {}, warn: note, error: note },
       network,
-      dataFolder: this.disk.folder("data"),
-      logFolder: this.disk.folder("log"),
+      dataFolder: this.disk.folder("data", (path) => this.onBlockingCall(path)),
+      logFolder: this.disk.folder("log", (path) => this.onBlockingCall(path)),
     };
   }
 
@@ -60,6 +61,13 @@ export class FakeHost {
     const choice = choices > 1 ? this.random.below(choices) : 0;
     (diskWork.splice(choice, 1)[0] ?? deferred.shift())();
     return true;
+  }
+
+  /** Runs the deferred tasks, and those that they defer, while the disk hangs. Returns how many there were. */
+  settleWithoutDisk(limit = 1000): number {
+    let count = 0;
+    for (; count < limit && this.deferred.length > 0; count++) this.deferred.shift()();
+    return count;
   }
 
   settle(): this {

@@ -68,6 +68,9 @@ export class Feeds {
   /** Those that wait for the socket, the disk or a leader try again at the next tick. */
   private readonly postponed = new Set<Poll>();
   private heldBytes = 0;
+  /** Those that need the log's files take turns, so that only one slice is in memory. */
+  private readonly awaitingFile = new Set<Poll>();
+  private isReadingFile = false;
   private isTurnDue = false;
 
   constructor(private readonly parts: FeedParts) {
@@ -154,23 +157,50 @@ export class Feeds {
   }
 
   private serve(poll: Poll): void {
+    if (this.putOffUnlessAnswerable(poll)) return;
+    const batches = poll.after < this.parts.database.zxid ? this.log.recentAfter(poll.after) : [];
+    if (batches) this.makePage(poll, batches);
+    else if (this.log.isAwaitingDisk(poll.cursor)) this.postponed.add(poll);
+    else {
+      this.awaitingFile.add(poll);
+      this.readFile();
+    }
+  }
+
+  private putOffUnlessAnswerable(poll: Poll): boolean {
+    const { output } = poll.connection;
+    if (!isAnswering(this.parts.serving) || output.unsentBytes > BACKLOG_BYTES) this.postponed.add(poll);
+    else if (output.backlog > BACKLOG_BYTES) this.schedule(poll);
+    else return false;
+    return true;
+  }
+
+  private readFile(): void {
+    if (this.isReadingFile) return;
+    for (const poll of this.awaitingFile) {
+      if (this.putOffUnlessAnswerable(poll)) this.awaitingFile.delete(poll);
+      else {
+        this.isReadingFile = true;
+        this.log.readFile(poll.cursor, (batches) => this.fileWasRead(poll, batches));
+        return;
+      }
+    }
+  }
+
+  private fileWasRead(poll: Poll, batches: Batch[] | undefined): void {
+    this.isReadingFile = false;
+    // Its connection may have closed meanwhile.
+    if (this.awaitingFile.delete(poll)) {
+      if (poll.cursor.after !== poll.after) poll.cursor = { after: poll.after };
+      if (batches?.length === 0) this.schedule(poll);
+      else if (!this.putOffUnlessAnswerable(poll)) this.makePage(poll, batches);
+    }
+    this.readFile();
+  }
+
+  /** Without batches, the history that it asks for is gone. */
+  private makePage(poll: Poll, batches: Batch[] | undefined): void {
     const { database, clock } = this.parts;
-    const { connection } = poll;
-    if (!isAnswering(this.parts.serving) || connection.output.unsentBytes > BACKLOG_BYTES) {
-      this.postponed.add(poll);
-      return;
-    }
-    if (connection.output.backlog > BACKLOG_BYTES) {
-      this.schedule(poll);
-      return;
-    }
-    const isBehind = poll.after < database.zxid;
-    const batches = isBehind ? this.log.read(poll.cursor) : [];
-    if (isBehind && batches?.length === 0) {
-      if (this.log.isAwaitingDisk(poll.cursor)) this.postponed.add(poll);
-      else this.schedule(poll);
-      return;
-    }
     const changes = new Writer();
     const next = batches?.[0];
     if (next && next.previous < poll.after && poll.after < next.first) {
@@ -230,5 +260,6 @@ export class Feeds {
     this.unpark(poll);
     this.due.delete(poll);
     this.postponed.delete(poll);
+    this.awaitingFile.delete(poll);
   }
 }

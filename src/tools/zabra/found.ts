@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { SnapshotHead } from "../../contracts/state-machine.ts";
 import { catchDamage, DamageError, dataFile, listFiles } from "../../storage/files.ts";
-import { type Job, nextTurn, synced } from "../../storage/jobs.ts";
+import { type Job, renamed, synced } from "../../storage/jobs.ts";
 import { LogFiles } from "../../storage/log-files.ts";
 import { SnapshotWriter } from "../../storage/snapshot-files.ts";
 import { FIRST_STATE, readState, type SavedState, STATE_FILE, writeState } from "../../storage/state-file.ts";
@@ -70,15 +70,15 @@ export async function found(folders: ServerFolders, { history, clusterId, keepOl
   return [...new Set(kept.map(({ folder }) => join(folder.path, aside)))];
 }
 
-function* writeSnapshot({ dataFolder, clock }: ServerFolders, generation: number, head: SnapshotHead, tree: Tree): Job {
+function* writeSnapshot({ dataFolder }: ServerFolders, generation: number, head: SnapshotHead, tree: Tree): Job {
   const writer = new SnapshotWriter(dataFolder, "zabra-founding.tmp", head);
   const capture = new TreeCapture(tree);
   for (let chunk = capture.next(); chunk; chunk = capture.next()) {
     writer.write(chunk);
-    yield nextTurn(clock);
+    yield* writer.drain();
   }
   capture.close();
   yield* writer.finish();
-  dataFolder.rename(writer.name, dataFile("snapshot", generation, head.zxid).name);
+  yield renamed(dataFolder, writer.name, dataFile("snapshot", generation, head.zxid).name);
   yield synced(dataFolder);
 }
