@@ -1,18 +1,17 @@
 import { expect, test } from "vitest";
 import { Code } from "../../../src/protocol/codes.ts";
 import { Writer } from "../../../src/protocol/jute.ts";
-import { Ensemble } from "../../support/ensemble.ts";
 import * as r from "../../support/requests.ts";
 import { until } from "../../support/until.ts";
 import { HungUp, handshakeFrame, type Wire } from "../../support/wire.ts";
-import { dial, MIB, open, pump, times, withstands } from "./siege.ts";
+import { dial, MIB, open, pump, startProbed, times, withstands } from "./siege.ts";
 
 const refused = (error: unknown) => {
   if (!(error instanceof HungUp)) throw error;
 };
 
 test("thousands of connections stay idle or stop in mid-frame, and those without a session are closed", async () => {
-  await using ensemble = await Ensemble.start();
+  await using ensemble = await startProbed();
   const [server] = ensemble.servers;
   const promise = new Writer()
     .int(MIB - 1)
@@ -35,12 +34,12 @@ test("thousands of connections stay idle or stop in mid-frame, and those without
 });
 
 test.each(["maxClientCnxns", "maxCnxns"])("%s turns the surplus away, and says so", async (key) => {
-  await using ensemble = await Ensemble.start({ settings: { [key]: 20 } });
+  await using ensemble = await startProbed({ settings: { [key]: 20 } });
   const [server] = ensemble.servers;
   await withstands(ensemble, async () => {
     const admitted: Wire[] = [];
     for (let n = 0; n < 200; n++) await open(server).then((wire) => admitted.push(wire), refused);
-    // The well-behaved client holds one.
+    // The polite client holds one.
     expect(admitted).toHaveLength(19);
     admitted[0].close();
     await until(() => open(server).catch(refused));
@@ -50,7 +49,7 @@ test.each(["maxClientCnxns", "maxCnxns"])("%s turns the surplus away, and says s
 });
 
 test("a storm of reconnects loses no session", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   await withstands(ensemble, async () => {
     const client = async (index: number) => {
       let wire = await open(ensemble.servers[0]);
@@ -71,7 +70,7 @@ test("the connection throttle admits new connections at its rate", async () => {
     connection_throttle_fill_time: 100,
     connection_throttle_fill_count: 1,
   };
-  await using ensemble = await Ensemble.start({ settings });
+  await using ensemble = await startProbed({ settings });
   const [server] = ensemble.servers;
   await withstands(ensemble, async () => {
     const began = performance.now();
@@ -94,7 +93,7 @@ test.each([
     settings: { request_throttle_max_requests: 10 },
   },
 ])("a greedy client on a follower sends $name all at once, and modest ones are served", async (load) => {
-  await using ensemble = await Ensemble.start({ size: 3, settings: load.settings });
+  await using ensemble = await startProbed({ size: 3, settings: load.settings });
   const follower = await ensemble.follower();
   const greedy = await open(follower);
   const scenario = () => pump(greedy, load.count, Math.min(load.count, 100_000), () => load.request);
@@ -102,7 +101,7 @@ test.each([
 });
 
 test("a flood of watches is cut off at the limit, and its memory is given back", async () => {
-  await using ensemble = await Ensemble.start({ settings: { "zabra.maxWatches": 300_000 } });
+  await using ensemble = await startProbed({ settings: { "zabra.maxWatches": 300_000 } });
   const [server] = ensemble.servers;
   const watchCount = async () => Number(/zk_watch_count\t(\d+)/.exec(await server.word("mntr"))?.[1]);
   await withstands(ensemble, async () => {
@@ -120,7 +119,7 @@ test("a flood of watches is cut off at the limit, and its memory is given back",
 });
 
 test("at the memory ceiling the tree stops growing, and reads and deletes go on, also after a restart", async () => {
-  await using ensemble = await Ensemble.start({ settings: { "zabra.maxTreeBytes": 32 * MIB } });
+  await using ensemble = await startProbed({ settings: { "zabra.maxTreeBytes": 32 * MIB } });
   const [server] = ensemble.servers;
   const value = Buffer.alloc(100_000);
   let wire = await open(server);

@@ -6,7 +6,7 @@ import { Ensemble } from "../../support/ensemble.ts";
 import * as r from "../../support/requests.ts";
 import type { ServerProcess } from "../../support/server-process.ts";
 import { until } from "../../support/until.ts";
-import { open, pump, times, withstands } from "./siege.ts";
+import { open, pump, startProbed, times, withstands } from "./siege.ts";
 
 /** Replays the log, and then starts from a snapshot. */
 async function afterRestarts(ensemble: Ensemble, check: (server: ServerProcess) => Promise<void>): Promise<void> {
@@ -34,7 +34,7 @@ async function takeSnapshots({ servers }: Ensemble): Promise<void> {
 }
 
 test("a session with 50,000 ephemerals closes, and they stay gone", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   const follower = await ensemble.follower();
   const [owner, watcher] = [await open(follower), await open(follower)];
   await owner.ok(r.create("/workers"));
@@ -65,7 +65,7 @@ test("a session whose ephemerals take longer to delete than a leader may be sile
 });
 
 test("znodes nested 5,000 deep are counted, watched, restored and deleted", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   const wire = await open(await ensemble.follower());
   const at = (depth: number) => "/d".repeat(depth);
   await withstands(ensemble, async () => {

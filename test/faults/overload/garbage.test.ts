@@ -2,12 +2,11 @@ import { expect, test } from "vitest";
 import { Op } from "../../../src/protocol/codes.ts";
 import { type Reader, Writer } from "../../../src/protocol/jute.ts";
 import { OPEN_ACL } from "../../../src/protocol/records.ts";
-import { Ensemble } from "../../support/ensemble.ts";
 import { Random } from "../../support/random.ts";
 import * as r from "../../support/requests.ts";
 import { until } from "../../support/until.ts";
 import { framed, HungUp, handshakeFrame } from "../../support/wire.ts";
-import { dial, open, times, withstands } from "./siege.ts";
+import { dial, open, startProbed, times, withstands } from "./siege.ts";
 
 const seed = process.env.SEED ?? "1";
 const EDGE_INTEGERS = [0, 1, -1, -2, 255, 0xfffff, 2 ** 31 - 1, -(2 ** 31)];
@@ -44,7 +43,7 @@ function mutated(bytes: Buffer, random: Random): Buffer {
 }
 
 test("mutated requests get an answer or a hang-up, and the servers stay alike, also over a restart", async () => {
-  await using ensemble = await Ensemble.start({ size: 3, settings: { extendedTypesEnabled: true } });
+  await using ensemble = await startProbed({ size: 3, settings: { extendedTypesEnabled: true } });
   const random = new Random(seed);
   const outOfTurn: number[] = [Op.auth, Op.sasl, Op.closeSession];
   // The opcodes that only servers use among themselves are tried too.
@@ -77,7 +76,7 @@ test("mutated requests get an answer or a hang-up, and the servers stay alike, a
 });
 
 test("other protocols and noise, on any of the three ports, cost nobody else anything", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   const random = new Random(seed);
   const noises = [
     () => Buffer.from("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
@@ -88,8 +87,6 @@ test("other protocols and noise, on any of the three ports, cost nobody else any
     () => framed(random.bytes(random.below(100))),
     () => random.bytes(100_000),
   ];
-  const wire = await open(ensemble.servers[0]);
-  const epoch = (await wire.send(r.setData("/", ""))).zxid >> 32n;
   const ports = ensemble.servers.flatMap((server) => [server.port, server.quorumPort, server.electionPort]);
   await withstands(ensemble, async () => {
     for (let round = 0; round < 100; round++) {
@@ -98,5 +95,4 @@ test("other protocols and noise, on any of the three ports, cost nobody else any
       await Promise.all(strangers.map((stranger) => stranger.closed));
     }
   });
-  expect((await wire.send(r.setData("/", ""))).zxid >> 32n).toBe(epoch);
 });

@@ -5,7 +5,7 @@ import { Ensemble } from "../../support/ensemble.ts";
 import * as r from "../../support/requests.ts";
 import { until } from "../../support/until.ts";
 import { requestFrame, type Wire } from "../../support/wire.ts";
-import { MIB, open, pump, times, withstands } from "./siege.ts";
+import { MIB, open, pump, startProbed, times, withstands } from "./siege.ts";
 
 const LARGE = Buffer.alloc(1_000_000, "x");
 /** Time enough for a server without back-pressure to fill its memory. */
@@ -16,7 +16,7 @@ function askWithoutReading(wire: Wire, request: r.Request, count: number): void 
 }
 
 test("clients ask for values of 1 MB without reading, and one that reads again misses nothing", async () => {
-  await using ensemble = await Ensemble.start();
+  await using ensemble = await startProbed();
   const [server] = ensemble.servers;
   const late = await open(server);
   await late.ok(r.create("/large", LARGE));
@@ -31,7 +31,7 @@ test("clients ask for values of 1 MB without reading, and one that reads again m
 });
 
 test("reads of 1 MB that wait behind a write are bounded too", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   const follower = await ensemble.follower();
   await (await open(follower)).ok(r.create("/large", LARGE));
   const round = [r.setData("/", ""), ...times(500, () => r.getData("/large"))];
@@ -48,7 +48,7 @@ test("reads of 1 MB that wait behind a write are bounded too", async () => {
 });
 
 test("one multiRead asks for gigabytes, and its parts fail past 64 MiB", async () => {
-  await using ensemble = await Ensemble.start();
+  await using ensemble = await startProbed();
   const wire = await open(ensemble.servers[0]);
   await wire.ok(r.create("/large", LARGE));
   await withstands(ensemble, async () => {
@@ -59,7 +59,7 @@ test("one multiRead asks for gigabytes, and its parts fail past 64 MiB", async (
 });
 
 test("a client asks for a large listing again and again and never reads, before and after a restart", async () => {
-  await using ensemble = await Ensemble.start();
+  await using ensemble = await startProbed();
   const [server] = ensemble.servers;
   const wire = await open(server);
   await wire.ok(r.create("/wide"));
@@ -83,11 +83,11 @@ test("a client that keeps sending but takes no replies loses its session, and wi
   await until(async () => {
     frozen.socket.write(requestFrame(r.ping(), -2));
     return (await other.code(r.exists("/lock"))) === Code.NoNode;
-  }, 10_000);
+  });
 });
 
 test("watchers that take no events are dropped, and one that does gets them all", async () => {
-  await using ensemble = await Ensemble.start();
+  await using ensemble = await startProbed();
   const [server] = ensemble.servers;
   const path = `/${"p".repeat(20_000)}`;
   const [writer, listener, ...deaf] = await Promise.all(times(102, () => open(server)));
@@ -111,11 +111,10 @@ test("watchers that take no events are dropped, and one that does gets them all"
 });
 
 test("a follower that stops reading delays no commit, and catches up later", async () => {
-  await using ensemble = await Ensemble.start({ size: 3 });
+  await using ensemble = await startProbed({ size: 3 });
   const [leader, slow] = [await ensemble.leader(), await ensemble.follower()];
   const wire = await open(leader);
   await wire.ok(r.create("/large"));
-  const epoch = wire.lastZxid >> 32n;
   const scenario = async () => {
     slow.signal("SIGSTOP");
     await pump(wire, 600, 4, () => r.setData("/large", LARGE));
@@ -126,5 +125,4 @@ test("a follower that stops reading delays no commit, and catches up later", asy
     });
   };
   await withstands(ensemble, scenario, { server: leader });
-  expect((await wire.send(r.setData("/large", ""))).zxid >> 32n).toBe(epoch);
 });
