@@ -15,7 +15,7 @@ afterAll(() => zk.close().then(() => ensemble.stop()));
 afterEach(() => vi.restoreAllMocks());
 
 test("the recipes use only what the client's published types declare", () => {
-  const published = ["client", "operations"].map((name) => readFileSync(`dist/client/${name}.d.ts`, "utf8")).join();
+  const published = ["client", "operations"].map((name) => readFileSync(`dist/cjs/client/${name}.d.ts`, "utf8")).join();
   const files = readdirSync("src/recipes", { recursive: true }).filter((name) => name.endsWith(".ts"));
   const sources = files.map((name) => readFileSync(`src/recipes/${name}`, "utf8")).join();
   const used = new Set(sources.match(/(?<=\bzk\s*\.)\w+/g));

@@ -8,8 +8,13 @@ import { TURN_LIMIT_MS } from "./siege.ts";
 const main = process.env.RELEASE && (await buildRelease(process.env.RELEASE)).main;
 
 async function weather(name: LoadName, terms: Pick<Terms, "scale" | "heapMiB">) {
-  const { logs, ...report } = await runStorm(LOADS[name], { kind: "zabra", capped: false, limitSeconds: Number(process.env.LIM ?? 120), main, ...terms });
-  if (process.env.SHOW) console.log(name, JSON.stringify(report));
+  const { logs, ...report } = await runStorm(LOADS[name], {
+    kind: "zabra",
+    capped: false,
+    limitSeconds: 120,
+    main,
+    ...terms,
+  });
   const story = `${JSON.stringify(report)}\n${logs}\n`;
   expect(report.failure, story).toBeUndefined();
   expect(report, story).toMatchObject({ elections: 0, exits: 0, polite: { unanswered: 0, refused: 0 } });
