@@ -42,7 +42,7 @@ export function owned<Child extends ChildProcess>(child: Child): Child {
 
 /** One real server with its folder and ports, which last over restarts. */
 export class ServerProcess {
-  /** `kind` and these five take effect at the next start. `properties` become `-D` flags. */
+  /** `kind` and these six take effect at the next start. `properties` become `-D` flags. */
   properties: Settings = {};
   env: NodeJS.ProcessEnv = {};
   /** For `node` or `java`. */
@@ -51,6 +51,8 @@ export class ServerProcess {
   launcher: string[] = [];
   /** Zabra's entry point: the checkout's, or that of a release. */
   main = ZABRA_MAIN;
+  /** The ZooKeeper release to run. Debian's manifest leaves out the jars that TLS and the admin server need. */
+  classPath = process.env.ZOOKEEPER_CLASSPATH ?? debianJars("zookeeper", "slf4j-simple", "netty-codec", "servlet-api");
   /** What zoo.cfg holds. */
   settings: Settings = {};
   /** The status of each exit that was a failure. A signal from outside is none. */
@@ -175,11 +177,8 @@ export class ServerProcess {
     if (this.kind === "zabra") {
       return [process.execPath, ...(this.runtimeFlags ?? []), this.main, "server", ...flags, this.configPath];
     }
-    // Debian's manifest leaves out the jars that TLS and the admin server need. The variable names another release.
-    const debian = debianJars("zookeeper", "slf4j-simple", "netty-codec", "servlet-api");
-    const classPath = process.env.ZOOKEEPER_CLASSPATH ?? debian;
     const main = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
     const quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
-    return ["java", ...(this.runtimeFlags ?? SMALL_JVM), quiet, ...flags, "-cp", classPath, main, this.configPath];
+    return ["java", ...(this.runtimeFlags ?? SMALL_JVM), quiet, ...flags, "-cp", this.classPath, main, this.configPath];
   }
 }
