@@ -4,6 +4,7 @@
  */
 
 import { MAX_TTL_MS } from "../protocol/codes.ts";
+import { derivedPassword } from "../protocol/derived-password.ts";
 import { viewOf } from "../protocol/jute.ts";
 import { fromByteString, parentPath, toByteString } from "../protocol/paths.ts";
 import type { Acl } from "../protocol/records.ts";
@@ -15,7 +16,6 @@ import { Field, Kind, NO_NODE } from "../tree/nodes.ts";
 import { recount } from "../tree/quotas.ts";
 import { CONFIG_NODE, QUOTA_NODE, Tree } from "../tree/tree.ts";
 import { markOf, type StoredStat } from "./format.ts";
-import { derivedPassword } from "./password.ts";
 import type { SnapshotSink } from "./snapshot-reader.ts";
 
 /** For a node whose ACL is lost. Only a super user can use it, and give it a new one. */

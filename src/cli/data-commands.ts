@@ -17,6 +17,7 @@ export function registerDataCommands(program: Command): void {
     .option("--dry-run", "read and check everything, and write nothing")
     .option("--replace", "take over even if Zabra has data here, which is set aside")
     .addOption(new Option("--to-zookeeper <dataDir>", "write a version-2 folder in there").conflicts("replace"))
+    .option("--backup <file>", "with --to-zookeeper: write this backup's tree, in place of the server's")
     .action(async (file, flags) => (await import("./data/migrate.ts")).migrate(file, flags));
 
   command("log", "print the transactions in a server's log")

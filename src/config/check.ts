@@ -38,6 +38,7 @@ const SHARED: readonly [what: string, level: Finding["level"], (config: Config) 
   ["jute.maxbuffer", "warning", ({ replica }) => replica.maxRequestBytes],
   ["enforceQuota", "warning", ({ replica }) => replica.enforceQuota],
   ["zabra.quotaAllowsShrinking", "warning", ({ replica }) => replica.quotaAllowsShrinking],
+  ["zabra.zooKeeperPasswords", "warning", ({ replica }) => replica.zooKeeperPasswords],
   ["zabra.heartbeatInterval", "warning", ({ replica }) => replica.heartbeatInterval],
   ["zabra.leaderTimeout", "warning", ({ replica }) => replica.leaderTimeout],
 ];

@@ -39,6 +39,7 @@ const KEYS = {
   "zabra.logRetainBytes": size(256 * MIB),
   "zabra.linearizableReads": flag(false),
   "zabra.aloneMayReturn": flag(false),
+  "zabra.zooKeeperPasswords": flag(false),
 };
 
 /** The result is a `ReplicaSettings`, which lies on a higher floor: the compiler checks it where the two meet. */
@@ -78,6 +79,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memo
     multiAddress: ensemble.multiAddress,
     readOnlyMode: keys["readonlymode.enabled"],
     aloneMayReturn: keys["zabra.aloneMayReturn"],
+    zooKeeperPasswords: keys["zabra.zooKeeperPasswords"],
     tickTime,
     initLimit: keys.initLimit,
     syncLimit,

@@ -27,6 +27,7 @@ const SWITCHES: readonly Switch[] = [
   { key: "portUnification", value: "true", fileOnly: true, cost: "the peer ports take servers without TLS too" },
   { key: "zabra.admin.openSnapshots", value: "true", cost: "an open root lets anyone fetch all values and passwords" },
   { key: "zabra.aloneMayReturn", value: "true", cost: "data that was run alone may overwrite its ensemble's" },
+  { key: "zabra.zooKeeperPasswords", value: "true", cost: "whoever knows a session's id can take the session over" },
   { key: "ssl.quorum.clientHostnameVerification", value: "false", cost: "a server may dial in under another's name" },
   ...["ssl.", "ssl.quorum."].flatMap((prefix) => [
     { key: `${prefix}hostnameVerification`, value: "false", cost: "a certificate counts for any host" },

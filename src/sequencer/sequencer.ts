@@ -8,6 +8,7 @@ import type { Membership } from "../contracts/membership.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
 import type { Leadership } from "../contracts/replication.ts";
 import { Code, Op, PASSWORD_BYTES } from "../protocol/codes.ts";
+import { derivedPassword } from "../protocol/derived-password.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import { operationOf } from "../protocol/operations.ts";
 import { type Identity, readIdentity } from "../protocol/records.ts";
@@ -29,6 +30,8 @@ import { type LiveSession, SessionTracker } from "./session-tracker.ts";
 export interface SequencerSettings extends PrepareSettings, ReconfigSettings {
   readonly tickTime: number;
   readonly containerCheckInterval: number;
+  /** New sessions get the password that ZooKeeper would expect of them, in place of a random one. */
+  readonly zooKeeperPasswords?: boolean;
   readonly limits: PrepareSettings["limits"] & CloseLimits;
 }
 
@@ -282,7 +285,9 @@ export class Sequencer {
     do id = BigInt.asIntN(64, (BigInt(serverId) << 56n) | ++this.lastSessionNumber);
     while (this.parts.database.tree.sessions.has(id));
     const session = sessionKey(id);
-    const password = this.parts.host.random.bytes(PASSWORD_BYTES).toString("latin1");
+    const { settings, host } = this.parts;
+    const secret = settings.zooKeeperPasswords ? derivedPassword(id) : host.random.bytes(PASSWORD_BYTES);
+    const password = secret.toString("latin1");
     this.tracker.add(session, timeout, password, origin);
     this.proposer.openSession({ origin, session, xid: 0, time }, timeout, password);
   }

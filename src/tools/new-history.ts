@@ -6,7 +6,7 @@ import { fingerprintOf, writeRecord } from "./takeover-record.ts";
 import { found, savedState } from "./zabra/found.ts";
 
 /** The lost history may have had elections of its own. Zxids serve as fencing tokens, so they must rise past those. */
-const EPOCH_LEAP = 1000;
+export const EPOCH_LEAP = 1000;
 const CLUSTER_ID_BYTES = 8;
 
 /** Returns the folders that the old files were moved to. */

@@ -1,25 +1,33 @@
 import { join, resolve } from "node:path";
 import { VERSION_FOLDER } from "../../apache/folders.ts";
 import type { Config } from "../../config/config.ts";
-import { writeWayBack } from "../../tools/export-to-zookeeper.ts";
+import { holderOf } from "../../host/folder-lock.ts";
+import { isSameFolder, writeWayBack } from "../../tools/export-to-zookeeper.ts";
 import type { ServerFolders } from "../../tools/server-folders.ts";
 import { takeOver } from "../../tools/takeover.ts";
-import { describeHistory } from "../../tree/loaded-history.ts";
+import { loadBackup } from "../../tools/zabra/load.ts";
+import { describeHistory, type History } from "../../tree/loaded-history.ts";
 import { progress, say, saySetAside, warn } from "./output.ts";
-import { configOf, type DefineFlags, refuseRunning, withFolders } from "./source.ts";
+import { configOf, type DefineFlags, openSource, withFolders } from "./source.ts";
 
 interface MigrateFlags extends DefineFlags {
   readonly dryRun?: boolean;
   readonly replace?: boolean;
   readonly toZookeeper?: string;
+  readonly backup?: string;
 }
 
 export async function migrate(file: string, flags: MigrateFlags): Promise<void> {
   const config = configOf(file, flags);
-  const { toZookeeper, dryRun } = flags;
-  await withFolders(config, dryRun, (folders) =>
-    toZookeeper === undefined ? moveIn(folders, config, flags) : moveOut(folders, config, resolve(toZookeeper), dryRun),
-  );
+  const { toZookeeper, backup, dryRun } = flags;
+  if (toZookeeper === undefined) {
+    if (backup !== undefined)
+      throw new Error("--backup needs --to-zookeeper. To give it to Zabra, run `zabra restore`.");
+    return withFolders(config, dryRun, (folders) => moveIn(folders, config, flags));
+  }
+  const target = resolve(toZookeeper);
+  const leavesServerAlone = dryRun || (backup !== undefined && !isSameFolder(target, config.dataDir));
+  await withFolders(config, leavesServerAlone, (folders) => moveOut(folders, config, target, flags));
 }
 
 async function moveIn(folders: ServerFolders, config: Config, { dryRun, replace }: MigrateFlags): Promise<void> {
@@ -41,12 +49,19 @@ async function moveIn(folders: ServerFolders, config: Config, { dryRun, replace 
   saySetAside(result.setAside);
 }
 
-async function moveOut(folders: ServerFolders, config: Config, target: string, dryRun?: boolean): Promise<void> {
-  if (dryRun) await refuseRunning(folders);
+async function moveOut(folders: ServerFolders, config: Config, target: string, flags: MigrateFlags): Promise<void> {
   const serverId = config.standalone ? undefined : config.replica.serverId;
-  const history = await writeWayBack(folders, { target, serverId, dryRun, progress });
+  const dryRun = flags.dryRun && ((await holderOf(config.dataDir)) ? "beside a server" : true);
+  const backup = flags.backup === undefined ? undefined : readBackup(flags.backup);
+  const history = await writeWayBack(folders, { target, serverId, backup, dryRun, progress });
   warn(history.warnings);
   const what = `${describeHistory(history)} to ${join(target, VERSION_FOLDER)}`;
   if (dryRun) return say(`Would write ${what}. Nothing was written.`);
   say(`Wrote ${what}.`, `Start ZooKeeper with dataDir=${target}, and with no old logs under its dataLogDir.`);
+}
+
+function readBackup(file: string): History {
+  const source = openSource(file, { D: [] });
+  if (source.kind !== "Zabra snapshot") throw new Error(`${file} is not a backup of Zabra's`);
+  return loadBackup(source.folder, source.name, progress).history();
 }

@@ -1,4 +1,4 @@
-import { PASSWORD_BYTES } from "../protocol/codes.ts";
+import { PASSWORD_BYTES } from "./codes.ts";
 
 const SECRET = 0xb3415c00n;
 /** The generator that the documentation of java.util.Random specifies. */
