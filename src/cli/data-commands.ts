@@ -1,6 +1,7 @@
 /** The commands that work on a server's files, and `backup`. */
 import { type Command, Option } from "commander";
 import { CHANGE_TYPES } from "../tree/logged-changes.ts";
+import { wholeNumber } from "./connection-flags.ts";
 import { parsePath, parsePoint, parseSession } from "./data/arguments.ts";
 import { defineOption } from "./define-option.ts";
 
@@ -40,12 +41,22 @@ export function registerDataCommands(program: Command): void {
     .action(async (source, flags) => (await import("./data/verify.ts")).verify(source, flags));
 
   command("backup", "save a consistent snapshot of a running ensemble")
-    .argument("<file>", "where to write it")
-    .option("--admin <url>", "a server's admin.commandURL", "http://127.0.0.1:8080/commands")
+    .argument("<file>", "where to write it; - is standard output")
+    .option(
+      "--admin <urls>",
+      "admin.commandURL of one or more servers, with commas; tried in turn",
+      "http://127.0.0.1:8080/commands",
+    )
     .option("--user <name>", "log in with digest ($ZABRA_ADMIN_PASSWORD)")
     .option("--trust-store <file>", "https: whom to trust; PEM, PKCS12 or JKS ($ZABRA_TRUST_STORE_PASSWORD)")
     .option("--key-store <file>", "https: log in with this certificate ($ZABRA_KEY_STORE_PASSWORD)")
     .option("--replace", "overwrite the file")
+    .option(
+      "--keep <count>",
+      "take <file> for a folder, name backups by their time, and keep this many",
+      wholeNumber(1),
+    )
+    .option("--metrics-file <file>", "after a success, write its time here for Prometheus's textfile collector")
     .action(async (file, flags) => (await import("./data/backup.ts")).backup(file, flags));
 
   command("restore", "found a new ensemble from a backup")

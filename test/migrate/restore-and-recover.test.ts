@@ -1,8 +1,10 @@
+import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { CreateFlag } from "../../src/protocol/codes.ts";
 import { hex } from "../../src/protocol/zxid.ts";
@@ -14,6 +16,7 @@ import { Tree } from "../../src/tree/tree.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { HOST } from "../support/ports.ts";
 import { create, create2, remove } from "../support/requests.ts";
+import { ZABRA_MAIN } from "../support/server-process.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 import { until } from "../support/until.ts";
 import { Wire } from "../support/wire.ts";
@@ -128,6 +131,34 @@ test("zabra backup leaves a file only if all of it came and is sound", async () 
     snapshot,
     "an earlier backup",
   ]);
+});
+
+test("zabra backup tries servers in turn, keeps the newest files, fills a pipe, and notes only a success", async () => {
+  const snapshot = readFileSync(await foundIn(tempFolder()));
+  const admin = createServer(({ url }, response) => response.end(snapshot.subarray(url === "/good/snapshot" ? 0 : 9)));
+  await once(admin.listen(0, HOST), "listening");
+  onTestFinished(() => void admin.close());
+  const address = `${HOST}:${(admin.address() as AddressInfo).port}`;
+  const [bad, both] = [`${address}/bad`, `${address}/bad, ${address}/good,`];
+  const [older, newer] = ["zabra-20200101T000000000Z.backup", "zabra-20210101T000000000Z.backup"];
+  const [kept, untouched] = [0, 1].map(() => tempFolder({ [older]: "", [newer]: "", "mine.backup": "" }));
+  const keeping = (dir: string) => ["backup", dir, "--keep", "2", "--metrics-file", join(dir, "backup.prom")];
+  const startedAt = Math.floor(Date.now() / 1000);
+
+  const [saved, , piped] = await Promise.all([
+    run([...keeping(kept), "--admin", both]),
+    refused(...keeping(untouched), "--admin", bad),
+    promisify(execFile)(process.execPath, [ZABRA_MAIN, "backup", "-", "--admin", both], { encoding: "buffer" }),
+  ]);
+  expect(saved).toMatchObject({ status: 0, err: expect.stringContaining("No backup was made from") });
+  const names = readdirSync(kept);
+  expect(names).toEqual(["backup.prom", "mine.backup", newer, expect.stringMatching(/^zabra-\w+\.backup$/)]);
+  expect([readFileSync(join(kept, names[3])), piped.stdout]).toEqual([snapshot, snapshot]);
+  const [, time] = /^zabra_backup_last_success_timestamp_seconds (\d+)$/m.exec(
+    readFileSync(join(kept, names[0]), "utf8"),
+  );
+  expect(Number(time)).toBeGreaterThanOrEqual(startedAt);
+  expect(readdirSync(untouched)).toEqual(["mine.backup", older, newer]);
 });
 
 test("the guide's way to undo an rm -r brings the whole subtree back", async () => {
