@@ -50,6 +50,11 @@ export function addNodeCommands(setting: Setting): void {
     .option("--depth <levels>", "stop this far down", wholeNumber(0))
     .action(action(setting, async () => (await reading()).drawTree));
 
+  onPathOrRoot("du", "count nodes and bytes by child, largest first", "zabra du\nzabra du /app --sort nodes")
+    .addOption(new Option("--sort <by>", "what makes a child large").choices(["bytes", "nodes"]).default("bytes"))
+    .option("--limit <count>", "how many children to show", wholeNumber(1), 20)
+    .action(action(setting, async () => (await import("./client/usage.ts")).showUsage));
+
   onPath("get", "print a node's value, and nothing else", "zabra get /app/config > config.json")
     .option("-s, --stat", "also show the Stat")
     .action(action(setting, async () => (await reading()).get));

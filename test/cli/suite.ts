@@ -63,6 +63,19 @@ export function commandLineSuite(kind: Kind, manyChildren: number): void {
       ]);
     });
 
+    test("du counts by child, largest first, and says what it leaves out", async () => {
+      await zk.create("/used/large", "x".repeat(100), { parents: true });
+      for (const name of "abc") await zk.create(`/used/many/${name}`, "xy", { parents: true, ephemeral: name === "c" });
+      await zk.create("/used/secret", "unseen", { acl: ACL.creator });
+      const { out, err } = await zabra(["du", "/used"]);
+      expect(out.replace(/ +/g, " ")).toBe(
+        " BYTES NODES EPHEMERALS PATH\n 100 1 0 /used/large\n 6 4 1 /used/many\n 106 6 1 /used in all\n",
+      );
+      expect(err).toContain("ACLs hide 1 nodes");
+      const byNodes = await zabra(["du", "/used", "--sort", "nodes", "--limit", "1", "--json", ...ANN]);
+      expect(JSON.parse(byNodes.out)).toMatchObject({ bytes: 112, children: [{ path: "/used/many" }], omitted: 2 });
+    });
+
     test("each kind of failure has its own exit status, and nothing on standard output", async () => {
       await zk.create("/failing/secret", "", { parents: true, acl: ACL.creator });
       const cases: [number, string[]][] = [
@@ -215,7 +228,12 @@ export function commandLineSuite(kind: Kind, manyChildren: number): void {
         "Usage: count=2,bytes=14",
         "",
       ]);
-      expect([status, err]).toEqual([4, '"/shell/missing": the node or its parent does not exist\n']);
+      expect(status).toBe(4);
+      expect(err.split("\n")).toEqual([
+        '"/shell/missing": the node or its parent does not exist',
+        expect.stringContaining("The quota is saved, but nothing enforces it."),
+        "",
+      ]);
       expect([await zk.exists("/shell"), await zk.exists("/never")]).toEqual([null, null]);
     });
 

@@ -3,7 +3,9 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Client, WatchEvent } from "../../client/index.ts";
 import { wholeNumber } from "../connection-flags.ts";
 import { parsePath } from "../data/arguments.ts";
+import { warn } from "../data/output.ts";
 import { printLines } from "./output.ts";
+import { enforcesQuotas } from "./quota-probe.ts";
 import { remove } from "./writing.ts";
 
 const QUOTAS = "/zookeeper/quota";
@@ -86,6 +88,9 @@ function addQuotaCommands(onPath: Maker, zk: Client): void {
         `count=${n},bytes=${b}=;byteHardLimit=${B};countHardLimit=${N}`,
       );
       await zk.ensurePath(`${QUOTAS}${path}/zookeeper_stats`);
+      if ((await enforcesQuotas(zk)) === false) {
+        warn(["The quota is saved, but nothing enforces it. Set enforceQuota=true on every server."]);
+      }
     });
   onPath("listquota", "show a subtree's limits and usage").action(async (path) => {
     const read = async (name: string) => (await zk.getData(`${QUOTAS}${path}/zookeeper_${name}`)).data;
