@@ -1,11 +1,12 @@
 /** The commands that are ordinary clients, of Zabra or of Apache ZooKeeper. */
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { addConnectionFlags, connectWith, wholeNumber } from "./connection-flags.ts";
-import { parsePath } from "./data/arguments.ts";
+import { parsePastPoint, parsePath } from "./data/arguments.ts";
 import { Exit, exitCodeOf } from "./exit-codes.ts";
 import { action, addNodeCommands, parseZxid, type Setting } from "./node-commands.ts";
 
-const LONG_LIVED = ["watch", "shell"];
+const LONG_LIVED = ["watch", "shell", "undo"];
+const PLANNING_FLAGS = ["to", "log", "backup", "onlyMissing", "acls", "dryRun"];
 
 export function registerClientCommands(program: Command): void {
   addConnectionFlags(program.enablePositionalOptions().option("--json", "print JSON"));
@@ -55,6 +56,30 @@ export function registerClientCommands(program: Command): void {
     .argument("<command...>", "it gets $ZABRA_FENCING_TOKEN, and is ended if the lock is lost")
     .option("-w, --wait <seconds>", "give up after waiting this long", wholeNumber(1, 2_000_000))
     .action(action(setting, async () => (await import("./client/lock.ts")).runLocked));
+
+  setting
+    .command(
+      "undo",
+      "put a subtree back as it was, while the ensemble runs",
+      "zabra undo /app --log zoo.cfg              after a mistaken rm -r\n" +
+        "zabra undo /app --log zoo.cfg --to 10m     as it was ten minutes ago\n" +
+        "zabra undo /app --backup monday.backup",
+    )
+    .argument("[path]", "the top of the subtree", parsePath)
+    .option(
+      "--to <point>",
+      "a zxid, a time with its zone, or an age such as 10m (before the last rm -r)",
+      parsePastPoint,
+    )
+    .option("--log <source>", "a server's zoo.cfg or data folder, for its snapshots and log")
+    .option("--backup <file>", "a backup, alone or as the start for --log")
+    .option("--only-missing", "bring back deleted nodes, and keep all later writes")
+    .option("--acls", "also put back the ACLs of nodes that exist")
+    .option("--max-advance <count>", "how many sequence numbers it may skip", wholeNumber(0), 1_000_000)
+    .option("--dry-run", "list every step, and write nothing")
+    .option("--yes", "do not ask")
+    .addOption(new Option("--resume <plan>", "go on with an undo that was interrupted").conflicts(PLANNING_FLAGS))
+    .action(action(setting, async () => (await import("./client/undo/undo.ts")).undo));
 
   setting
     .command("shell", "work with znodes at a prompt, with zkCli's commands", "zabra --server zk1:2181 shell")

@@ -29,6 +29,10 @@ export function parseAcl(text: string): Acl[] {
     });
 }
 
+export function grantsAnyone(acl: readonly Acl[], needed: number): boolean {
+  return needed === 0 || acl.some(({ scheme, perms }) => scheme === "world" && (perms & needed) === needed);
+}
+
 function formatEntry({ scheme, id, perms }: Acl): string {
   const letters = Object.entries(LETTERS).flatMap(([letter, bit]) => (perms & bit ? letter : []));
   return `${scheme}:${id}:${letters.join("")}`;

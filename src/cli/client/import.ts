@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { ignore } from "../../client/errors.ts";
 import {
   ACL,
-  type Acl,
   type Client,
   InvalidACLError,
   NodeExistsError,
@@ -11,6 +10,7 @@ import {
   RequestTooLargeError,
 } from "../../client/index.ts";
 import { childPath, parentPath } from "../../protocol/paths.ts";
+import { grantsAnyone } from "./acls.ts";
 import { inBatches } from "./batches.ts";
 import { type ExportedNode, readExport } from "./export-format.ts";
 import { type InputFlags, openInput } from "./input.ts";
@@ -65,10 +65,6 @@ function moveTo(nodes: readonly ExportedNode[], top: string): ExportedNode[] {
     ...node,
     path: index === 0 ? top : childPath(top, node.path.slice(prefix.length)),
   }));
-}
-
-function grantsAnyone(acl: readonly Acl[], needed: number): boolean {
-  return needed === 0 || acl.some(({ scheme, perms }) => scheme === "world" && (perms & needed) === needed);
 }
 
 /** Finds what the server would refuse, before anything is written. */

@@ -21,6 +21,18 @@ export function parsePoint(typed: string): Point {
   throw new InvalidArgumentError("Give a zxid such as 0x300000a2f, or a time such as 2026-03-01T12:00:00Z.");
 }
 
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+/** A point, or an age such as `10m`. */
+export function parsePastPoint(typed: string): Point {
+  const [, count, unit] = /^(\d{1,6}) ?([smhd])(?: ago)?$/.exec(typed.trim()) ?? [];
+  const point = unit ? { time: Date.now() - Number(count) * UNIT_MS[unit] } : parsePoint(typed);
+  if ("time" in point && point.time > Date.now()) {
+    throw new InvalidArgumentError("That time is yet to come: check its zone.");
+  }
+  return point;
+}
+
 /** Servers print session ids in hex, and some clients in decimal. */
 export function parseSession(typed: string): bigint {
   const text = typed.trim();

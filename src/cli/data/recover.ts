@@ -1,8 +1,8 @@
-import { createInterface } from "node:readline";
 import type { Config } from "../../config/config.ts";
 import { beginAnew, beginEmpty } from "../../tools/new-history.ts";
 import { salvage } from "../../tools/salvage.ts";
 import type { ServerFolders } from "../../tools/server-folders.ts";
+import { requireYes } from "./confirm.ts";
 import { nextSteps, say, saySetAside } from "./output.ts";
 import { configOf, type DefineFlags, refuseRunning, withFolders } from "./source.ts";
 
@@ -50,11 +50,6 @@ async function rejoin(folders: ServerFolders, config: Config, flags: RecoverFlag
 async function isConfirmed({ dryRun, yes }: RecoverFlags): Promise<boolean> {
   if (dryRun) say("Nothing was written.");
   if (dryRun || yes) return !dryRun;
-  const lines = createInterface({ input: process.stdin, terminal: false });
-  process.stdout.write("The present files are set aside, not deleted. Type yes to go on: ");
-  const { value = "" } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  if (!process.stdin.isTTY) say("");
-  if (value.trim().toLowerCase() === "yes") return true;
-  throw new Error("Nothing was changed. Type yes, or add --yes.");
+  await requireYes("The present files are set aside, not deleted. Type yes to go on: ", process.stdout);
+  return true;
 }

@@ -4,11 +4,10 @@ import { beginAnew } from "../../tools/new-history.ts";
 import { rollForward } from "../../tools/roll-forward.ts";
 import { fingerprintOf } from "../../tools/takeover-record.ts";
 import { hasZabraFiles } from "../../tools/zabra/found.ts";
-import { loadBackup } from "../../tools/zabra/load.ts";
 import { describeHistory, type History } from "../../tree/loaded-history.ts";
 import type { Point } from "../../tree/logged-changes.ts";
-import { nextSteps, progress, say, saySetAside } from "./output.ts";
-import { configOf, type DefineFlags, openSource, withFolders } from "./source.ts";
+import { nextSteps, say, saySetAside } from "./output.ts";
+import { configOf, type DefineFlags, openBackup, openLog, withFolders } from "./source.ts";
 
 interface RestoreFlags extends DefineFlags {
   readonly log?: string;
@@ -34,15 +33,9 @@ export async function restore(backup: string, file: string, flags: RestoreFlags)
 }
 
 function rebuild(backup: string, flags: RestoreFlags): { history: History; summary: string } {
-  const source = openSource(backup, { D: [] });
-  if (source.kind !== "Zabra snapshot") {
-    const hint = source.kind === "server" ? "" : " Put ZooKeeper's files in version-2, and run `zabra migrate`.";
-    throw new Error(`${backup} is not a backup of Zabra's.${hint}`);
-  }
-  const machine = loadBackup(source.folder, source.name, progress);
-  const log = flags.log === undefined ? undefined : openSource(flags.log, { D: [] });
-  if (log && log.kind !== "server") throw new Error("--log takes a zoo.cfg or a folder, not a single file");
-  const epoch = catchDamage(() => log && rollForward(machine, log.folders, flags.to));
+  const machine = openBackup(backup);
+  const log = flags.log === undefined ? undefined : openLog(flags.log);
+  const epoch = catchDamage(() => log && rollForward(machine, log, flags.to));
   if (epoch instanceof DamageError) {
     throw new Error(`${epoch.message}. Use another server's log, or stop before that: --to ${hex(machine.zxid)}`);
   }

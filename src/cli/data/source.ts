@@ -9,7 +9,8 @@ import { lockAndMakeFolders } from "../../host/folders.ts";
 import { type DataFile, listFiles } from "../../storage/files.ts";
 import { openFolders, ReadOnlyFolder } from "../../tools/open-folders.ts";
 import type { ServerFolders } from "../../tools/server-folders.ts";
-import { warn } from "./output.ts";
+import { loadBackup, type OfflineTree } from "../../tools/zabra/load.ts";
+import { progress, warn } from "./output.ts";
 
 export interface DefineFlags {
   readonly D: string[];
@@ -45,6 +46,20 @@ export function openSource(typed: string, flags: DefineFlags): Source {
   if (start.startsWith("ZKSN")) return { kind: "ZooKeeper snapshot", path, zxid: 0n };
   const config = configOf(path, flags);
   return { kind: "server", folders: openFolders(config, "read"), config };
+}
+
+export function openBackup(typed: string): OfflineTree {
+  const source = openSource(typed, { D: [] });
+  if (source.kind === "Zabra snapshot") return loadBackup(source.folder, source.name, progress);
+  const hint = source.kind === "server" ? "" : " Put ZooKeeper's files in version-2, and run `zabra migrate`.";
+  throw new Error(`${typed} is not a backup of Zabra's.${hint}`);
+}
+
+/** What `--log` names. */
+export function openLog(typed: string): ServerFolders {
+  const source = openSource(typed, { D: [] });
+  if (source.kind !== "server") throw new Error("--log takes a zoo.cfg or a folder, not a single file");
+  return source.folders;
 }
 
 /** The folder is a dataDir or a dataLogDir, or one of those in them that hold the files. */
