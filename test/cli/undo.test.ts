@@ -59,7 +59,7 @@ describe.concurrent("zabra undo", () => {
     await zk.delete("/app/gone");
     await numbered();
     const before = await contentsOf("/app");
-    await zk.create("/app/leader", "", { ephemeral: true });
+    await zk.create("/app/config/leader", "", { ephemeral: true });
     await zk.deleteAll("/app");
     await zk.setData("/other", "new");
 
