@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { Queue } from "../base/queue.ts";
 import type { Address } from "../contracts/membership.ts";
 import { Code, Xid } from "../protocol/codes.ts";
-import { Extension } from "../protocol/extensions.ts";
+import { DISCOVERY_PATH, Extension } from "../protocol/extensions.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
 import { Splitter } from "../protocol/splitter.ts";
 import { Call, type Request } from "./call.ts";
@@ -21,6 +21,8 @@ const SILENT_TICKS = 6;
 
 export interface ConnectionListener {
   event(type: number, path: string, zxid: bigint): void;
+  /** The server is about to stop, and answers what it is sent until this client hangs up. */
+  stopping(): void;
   closed(reason: string): void;
 }
 
@@ -33,6 +35,7 @@ export class Connection {
   /** When the server last sent anything. */
   heardAt = 0;
   closedBecause: string | undefined;
+  serverIsStopping = false;
 
   private readonly splitter = new Splitter(MAX_GREETING_BYTES);
   private readonly ordered = new Queue<Call>();
@@ -116,7 +119,9 @@ export class Connection {
   /** Hangs up once the calls in flight are answered. */
   retire(): void {
     this.retiring = true;
-    if (this.ordered.length === 0) this.close("the client moved to another server");
+    if (this.ordered.length === 0) {
+      this.close(this.serverIsStopping ? "the server is stopping" : "the client moved to another server");
+    }
   }
 
   /** `failure` makes the error for each call in flight. */
@@ -192,7 +197,11 @@ export class Connection {
     if (xid === Xid.event) {
       const type = frame.int();
       frame.int();
-      this.listener?.event(type, frame.string() ?? "", frame.view.getBigInt64(zxidAt));
+      const path = frame.string() ?? "";
+      if (path === DISCOVERY_PATH) {
+        this.serverIsStopping = true;
+        this.listener?.stopping();
+      } else this.listener?.event(type, path, frame.view.getBigInt64(zxidAt));
       return;
     }
     const call = this.ordered.at(0)?.xid === xid ? this.ordered.shift() : this.takeUnordered(xid);

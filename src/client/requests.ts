@@ -222,7 +222,7 @@ export const emptyMulti: Request<void> = {
 
 export const discovery: Request<ReadonlySet<string>> = {
   op: Op.getData,
-  write: (writer) => writer.string(DISCOVERY_PATH).bool(false),
+  write: (writer) => writer.string(DISCOVERY_PATH).bool(true),
   read: (reader) => new Set(readName(reader).split("\n")),
   refused(code) {
     if (code !== Code.NoNode && code !== Code.BadArguments) throw errorOf(code);

@@ -241,6 +241,7 @@ export class Session {
         this.diagnostics.watchFired();
         this.watches.dispatch(type, path, zxid);
       },
+      stopping: () => this.leaveServer(),
       closed: () => this.disconnected(grant),
     };
     this.watches.restore(connection, lastZxid, this.#settings.maxRequestBytes);
@@ -249,6 +250,7 @@ export class Session {
     this.diagnostics.connected(readOnly);
     this.enter(readOnly ? "read-only" : "connected");
     if (connection.closedBecause !== undefined) this.disconnected(grant);
+    else if (connection.serverIsStopping) this.leaveServer();
     else if (readOnly) this.seek(undefined, false);
   }
 

@@ -6,6 +6,9 @@ import type { Settings } from "./settings.ts";
 
 const MIB = 2 ** 20;
 
+/** With a tick to notice and an election to hold, writes resume within 600 ms. */
+const SUSPECT_LEADER_AFTER_MS = 450;
+
 const KEYS = {
   tickTime: positive(3000),
   initLimit: positive(10),
@@ -85,6 +88,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memo
     syncLimit,
     heartbeatInterval: atMost("zabra.heartbeatInterval", Math.ceil(leaderTimeout / 3), "a third of the leader timeout"),
     leaderTimeout,
+    suspectLeaderAfter: settings.has("zabra.leaderTimeout") ? undefined : SUSPECT_LEADER_AFTER_MS,
     minSessionTimeout,
     maxSessionTimeout,
     maxClientCnxns: Math.max(keys.maxClientCnxns, 0),

@@ -26,6 +26,8 @@ export interface ReplicationSettings {
   readonly heartbeatInterval: number;
   /** How long a leader may stay silent. */
   readonly leaderTimeout: number;
+  /** On links that have been steady, a quorum may give up a leader that has been silent for only this long. */
+  readonly suspectLeaderAfter?: number;
   /** A new epoch begins after this many transactions. By default that is shortly before the 32-bit counter runs out. */
   readonly transactionsPerEpoch?: number;
 }
@@ -138,8 +140,8 @@ export interface Application extends StateMachine {
   /** The digest of the state as it has been applied. */
   digest(): number;
   /**
-   * By now each write that was forwarded to an earlier leader has been applied, or never will be. `missedNoNotice` says
-   * that this server had all notices of the last leader that it served under, and that no leader since has sent any.
+   * By now each write that was forwarded over an earlier link has been applied, or never will be. `missedNoNotice` says
+   * that no session of this server has moved without its knowledge, unless this same leader knows of the move.
    */
   serve(upstream: Upstream, missedNoNotice: boolean, leadership?: Leadership): void;
   /** After a handover, this server has had every notice of its leader. */
@@ -152,6 +154,8 @@ export interface Application extends StateMachine {
   /** Calls back once all that has been forwarded so far is proposed, unless the origin is lost first. */
   afterForwarded(origin: number, reached: () => void): void;
   originLost(origin: number): void;
+  /** The same process has joined again, and may have kept its connections. */
+  originReplaced(earlier: number, origin: number): void;
   /** The committed membership has a new version. */
   membershipChanged(membership: Membership): void;
 }

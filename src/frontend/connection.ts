@@ -18,6 +18,8 @@ export class Connection {
   session = 0n;
   timeout = 0;
   isPaused = false;
+  /** Its client has asked to be told before the server stops. */
+  wantsStopWarning = false;
   /** When the oldest unread input came. */
   arrivedAt = 0;
   readonly input = new Splitter(MAX_HANDSHAKE_BYTES);
@@ -76,6 +78,10 @@ export class Connection {
   markClosed(): void {
     this.stage = "closed";
     this.output.close();
+  }
+
+  askForStopWarning(): void {
+    this.wantsStopWarning = !this.isLeaving;
   }
 
   stopReading(): void {

@@ -12,6 +12,7 @@ import type { Database } from "../state/database.ts";
 import { CommitListener } from "./commit-listener.ts";
 import { Connection } from "./connection.ts";
 import { type ConnectionLimits, Connections } from "./connections.ts";
+import type { Drain } from "./drain.ts";
 import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
@@ -131,11 +132,6 @@ export class Frontend {
     return this.forwarder.passedBarrier >= this.ownershipBarrier;
   }
 
-  /** Whether every request that has been read is answered. */
-  get isDrained(): boolean {
-    return [...this.connections.withSession].every((connection) => this.pipelines.get(connection)?.isDrained);
-  }
-
   get watchReports(): WatchReports {
     return this.watches.reports;
   }
@@ -176,8 +172,9 @@ export class Frontend {
     this.forwarder.abandon();
   }
 
-  stopReading(): void {
-    for (const connection of this.connections.withSession) connection.stopReading();
+  /** Returns whether the drain is over. */
+  advanceDrain(drain: Drain): boolean {
+    return drain.advance(this.pipelines.values(), this.outbox.traffic.answered);
   }
 
   closeAll(): void {

@@ -33,7 +33,7 @@ function getData(call: Call, watches: Watches): number {
   const node = call.readNode();
   const watch = call.body.bool();
   const code = access(call, node);
-  if (code !== Code.Ok) return code === Code.NoNode ? discoverExtensions(call) : code;
+  if (code !== Code.Ok) return code === Code.NoNode ? discoverExtensions(call, watch) : code;
   if (watch) watches.add("data", call.connection, call.path);
   writeDataAndStat(call.tree.nodes, node, call.reply());
   return Code.Ok;

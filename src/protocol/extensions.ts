@@ -2,7 +2,7 @@
 
 /**
  * getData on this path lists a server's extensions. It breaks the path rules, so no node can have it: Apache ZooKeeper
- * answers NoNode, and nobody can plant a false list there.
+ * answers NoNode, and nobody can plant a false list there. A watch on it fires when the server is about to stop.
  */
 export const DISCOVERY_PATH = "/zookeeper/./extensions";
 

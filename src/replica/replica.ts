@@ -10,6 +10,7 @@ import { Feature } from "../contracts/features.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import { isStandalone, type Membership } from "../contracts/membership.ts";
 import type { Application, Leadership, Replication, ReplicationParts, Upstream } from "../contracts/replication.ts";
+import { Drain } from "../frontend/drain.ts";
 import { Frontend } from "../frontend/frontend.ts";
 import type { WordAnswerer } from "../frontend/handshake.ts";
 import { counterOf, hex } from "../protocol/zxid.ts";
@@ -55,8 +56,8 @@ export class Replica implements AdminView {
   private cancelTicks: (() => void) | undefined = undefined;
   /** It is set once the server has been told to stop. A leader goes on serving while it hands over. */
   private stopped: (() => void) | undefined = undefined;
-  /** While it stops, it goes on until then with the requests that it has read. */
-  private drainUntil: number | undefined = undefined;
+  /** While it stops, it first goes on with the requests that it has read. */
+  private drain: Drain | undefined = undefined;
 
   constructor(
     private readonly settings: ReplicaSettings,
@@ -138,8 +139,7 @@ export class Replica implements AdminView {
   stop(done: () => void): void {
     this.stopped = done;
     if (this.state.mode === "loading") return;
-    this.frontend.stopReading();
-    this.drainUntil = this.awake.now() + this.settings.leaderTimeout;
+    this.drain = new Drain(this.awake, this.settings.leaderTimeout);
     this.stopIfDrained();
   }
 
@@ -202,10 +202,9 @@ export class Replica implements AdminView {
   }
 
   private stopIfDrained(): void {
-    const { drainUntil, frontend, stopped } = this;
-    if (drainUntil === undefined || !stopped) return;
-    if (this.serving && !frontend.isDrained && this.awake.now() < drainUntil) return;
-    this.drainUntil = undefined;
+    const { drain, frontend, stopped } = this;
+    if (!drain || !stopped || !frontend.advanceDrain(drain)) return;
+    this.drain = undefined;
     this.replication.stop(() => {
       this.cancelTicks?.();
       frontend.closeAll();
@@ -230,6 +229,7 @@ export class Replica implements AdminView {
       forwarded: (origin, entries) => state.sequencer?.forwarded(origin, entries),
       afterForwarded: (origin, reached) => state.sequencer?.afterForwarded(origin, reached),
       originLost: (origin) => state.sequencer?.originLost(origin),
+      originReplaced: (earlier, origin) => state.sequencer?.originReplaced(earlier, origin),
       membershipChanged: (membership) => {
         // A version at counter 0 was made by the first leader, not by a reconfig.
         if (counterOf(membership.version) !== 0) this.hooks.membershipChanged?.(membership);

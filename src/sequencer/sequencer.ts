@@ -138,6 +138,10 @@ export class Sequencer {
     this.backlog.removeAllOf(origin);
   }
 
+  originReplaced(earlier: number, origin: number): void {
+    this.tracker.transfer(earlier, origin);
+  }
+
   /** A batch has been applied, which makes room in the window. */
   applied(): void {
     this.window.applied(this.parts.database.zxid);

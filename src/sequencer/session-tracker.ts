@@ -53,6 +53,10 @@ export class SessionTracker {
     for (const session of this.sessions.values()) if (session.owner === origin) this.renew(session);
   }
 
+  transfer(from: number, to: number): void {
+    for (const session of this.sessions.values()) if (session.owner === from) session.owner = to;
+  }
+
   /** Yields the sessions past their time. One whose server has not been heard since then waits: that may have news. */
   *overdue(heardFrom: (origin: number) => number | undefined): Generator<LiveSession> {
     const now = this.awake.now();

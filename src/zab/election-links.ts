@@ -6,7 +6,7 @@ import { formatMember, MembershipError, parseMember } from "../contracts/members
 import type { Context } from "./context.ts";
 import type { MessageOf } from "./messages.ts";
 import { PeerLink } from "./peer-link.ts";
-import { type PeerStatus, readStatus, statusFields } from "./peer-status.ts";
+import { type PeerStatus, readStatus, statusMessage } from "./peer-status.ts";
 
 /** A server that has dialled us, and is told our status. */
 interface Subscriber {
@@ -275,14 +275,9 @@ export class ElectionLinks {
       this.awaitingDrain.add(link);
       return;
     }
-    const processes = { process: this.context.process, processAtYourAddress: this.processAt(id) };
-    link.send({
-      type: "status",
-      ...statusFields(this.own()),
-      features: OWN_FEATURES,
-      ...processes,
-      ...this.context.capacity,
-    });
+    const { capacity, process } = this.context;
+    const sender = { features: OWN_FEATURES, process, processAtYourAddress: this.processAt(id), ...capacity };
+    link.send(statusMessage(this.own(), sender));
   }
 }
 

@@ -60,6 +60,8 @@ export class Leader implements Upstream, Leadership {
   private earlierNotices = UNKNOWN_COUNT;
   private notices = 0;
   private lastOrigin = OWN_ORIGIN;
+  /** By server id, the last link over which it served in this epoch. */
+  private readonly served = new Map<number, Pick<LearnerHandler, "process" | "origin">>();
   private readonly startedAt: number;
   private progressAt: number;
   private heartbeatAt = 0;
@@ -153,7 +155,7 @@ export class Leader implements Upstream, Leadership {
     if (earlier) this.drop(earlier, "it has connected again");
     const dropped = (reason: string): void => this.drop(learner, reason);
     const arrival = { hello, info, link, origin: ++this.lastOrigin, firstRound: this.rounds.current + 1 };
-    const learner = new LearnerHandler(this.context, arrival, dropped);
+    const learner = new LearnerHandler(this.context, { ...arrival, proposed: this.proposed }, dropped);
     this.learners = [...this.learners, learner];
     link.allowLargeFrames();
     link.reportTo({
@@ -327,12 +329,20 @@ export class Leader implements Upstream, Leadership {
       }
       if (!learner.hasCaughtUp) continue;
       learner.admitIfVouchedFor(this.rounds.confirmed);
-      if (!learner.countsInQuorums || !this.serving) continue;
-      // The heartbeat gives it the count of notices, without which it could keep no client through an election.
-      this.beginRound();
-      learner.sendUpToDate(this.earlierNotices);
-      context.host.log.info(`Server ${learner.id} is up to date`, { event: "learner_synced", server: learner.id });
+      if (learner.countsInQuorums && this.serving && learner.knowsFateOfItsWrites) this.letServe(learner);
     }
+  }
+
+  private letServe(learner: LearnerHandler): void {
+    const { application, host } = this.context;
+    const { id, origin, process } = learner;
+    const earlier = this.served.get(id);
+    this.served.set(id, { origin, process });
+    if (earlier?.process === process) application.originReplaced(earlier.origin, origin);
+    // The heartbeat gives it the count of notices, without which it could keep no client through an election.
+    this.beginRound();
+    learner.sendUpToDate(this.earlierNotices);
+    host.log.info(`Server ${id} is up to date`, { event: "learner_synced", server: id });
   }
 
   /** NEWLEADER is an empty batch in the log. So a learner has it on disk after the history and before its ack. */

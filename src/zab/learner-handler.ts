@@ -29,6 +29,8 @@ export interface Arrival {
   readonly origin: number;
   /** The first heartbeat round that began after the learner had joined. */
   readonly firstRound: number;
+  /** The last zxid proposed when it joined. No write that it forwarded over an earlier link comes after that. */
+  readonly proposed: bigint;
 }
 
 /** The leader's side of one learner. Only this class changes what the leader knows of it. */
@@ -49,6 +51,7 @@ export class LearnerHandler implements Vote {
   progressAt: number;
 
   private readonly firstRound: number;
+  private readonly proposedAtArrival: bigint;
   private sent: bigint;
   private commitSent: bigint;
   /** The end of the log when the stream first reached it. */
@@ -63,7 +66,7 @@ export class LearnerHandler implements Vote {
 
   constructor(
     private readonly context: Context,
-    { hello, info, link, origin, firstRound }: Arrival,
+    { hello, info, link, origin, firstRound, proposed }: Arrival,
     private readonly dropped: (reason: string) => void,
   ) {
     this.id = hello.id;
@@ -72,6 +75,7 @@ export class LearnerHandler implements Vote {
     this.link = link;
     this.info = info;
     this.firstRound = firstRound;
+    this.proposedAtArrival = proposed;
     this.dataState = DATA_STATES[info.dataState] ?? "damaged";
     this.last = info.last;
     this.countsInQuorums = this.dataState === "intact";
@@ -92,6 +96,11 @@ export class LearnerHandler implements Vote {
   get hasCaughtUp(): boolean {
     const { caughtUpAt } = this;
     return this.link.isOpen && this.phase === "syncing" && caughtUpAt !== undefined && this.acked >= caughtUpAt;
+  }
+
+  /** Whether it can tell which of its earlier writes have taken effect, and so which to send again. */
+  get knowsFateOfItsWrites(): boolean {
+    return earlier(this.context.history.commit, this.sent) >= this.proposedAtArrival;
   }
 
   offerEpoch(epoch: number): void {

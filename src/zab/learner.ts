@@ -12,6 +12,7 @@ import { type Context, diskIsStalled, type Ended, type Ending } from "./context.
 import { divergenceError } from "./digests.ts";
 import type { Message, MessageOf } from "./messages.ts";
 import { decoding, PeerError, PeerLink, type PeerListener } from "./peer-link.ts";
+import { Suspicion } from "./suspicion.ts";
 
 type Phase =
   /** It has sent FOLLOWERINFO, and has yet to send ACKEPOCH. */
@@ -38,6 +39,7 @@ export class Learner implements PeerListener, Upstream {
   /** The leader's commit point, as it last told us. */
   private leaderCommit = 0n;
   private readonly link: PeerLink;
+  private readonly suspicion: Suspicion;
   private readonly barriers: Barriers;
   /** Our log is known to be the leader's up to here. Past it may lie a tail that the leader does not have. */
   private matched: bigint;
@@ -63,6 +65,7 @@ export class Learner implements PeerListener, Upstream {
     });
     this.link = PeerLink.dial(context, leader, "quorum", this);
     this.link.allowLargeFrames();
+    this.suspicion = new Suspicion(context.settings, this.link);
     this.link.send({
       type: "followerInfo",
       dataState: DATA_STATES.indexOf(dataState),
@@ -78,6 +81,10 @@ export class Learner implements PeerListener, Upstream {
 
   get serving(): boolean {
     return this.phase.name === "broadcast";
+  }
+
+  get suspectsLeader(): boolean {
+    return this.serving && this.suspicion.isRaised;
   }
 
   get isSynchronizing(): boolean {
@@ -189,6 +196,7 @@ export class Learner implements PeerListener, Upstream {
   tick(): void {
     const { awake, history, settings } = this.context;
     const now = awake.now();
+    this.suspicion.tick();
     if (this.serving && history.commit >= this.target) {
       this.target = this.leaderCommit;
       this.progressAt = now;
@@ -296,7 +304,8 @@ export class Learner implements PeerListener, Upstream {
     if (journal.persistent.dataState !== "intact") journal.save({ dataState: "intact", mustRejoin: false });
     this.origin = origin;
     this.phase = { name: "broadcast" };
-    application.serve(this, this.context.notices.covers(count));
+    const { notices } = this.context;
+    application.serve(this, notices.lastServedIn(this.epoch) || notices.covers(count));
   }
 
   /** Once it serves, only keeping up with the commits counts as progress. */

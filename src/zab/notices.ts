@@ -29,6 +29,11 @@ export class NoticeRecord {
     this.whileServing = this.latest.noticeEpoch === epoch ? this.latest : UNKNOWN_COUNT;
   }
 
+  /** That epoch's leader still knows who owns each session, so a missed notice does no harm. */
+  lastServedIn(epoch: number): boolean {
+    return this.whileServing.noticeEpoch === epoch;
+  }
+
   /** Whether it had every notice that counts, when it last served. */
   covers({ noticeEpoch, notices }: NoticeCount): boolean {
     return noticeEpoch !== 0 && this.whileServing.noticeEpoch === noticeEpoch && this.whileServing.notices >= notices;

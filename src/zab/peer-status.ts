@@ -1,7 +1,5 @@
-import { DATA_STATES, type DataState } from "../contracts/journal.ts";
+import { DATA_STATES, type DataState, NO_LEADER } from "../contracts/journal.ts";
 import type { Capacity } from "../contracts/limits.ts";
-import type { Member } from "../contracts/membership.ts";
-import { formatMember } from "../contracts/membership-text.ts";
 import type { Outline } from "./forks.ts";
 import type { MessageOf } from "./messages.ts";
 
@@ -24,35 +22,36 @@ export interface PeerStatus extends Outline {
   readonly expectsHistory: boolean;
   /** Who votes, as this server has it. The first release does not tell. */
   readonly quorumRule: string;
-  /** A follower names its leader, for servers that have missed the reconfig which added it. */
-  readonly leader?: Member;
+  /** The id of the leader that it serves under, unless it suspects that leader. */
+  readonly leader: number;
+  /** That leader's line of the membership, for servers that have missed the reconfig which added it. */
+  readonly leaderLine: string;
 }
 
 export function loadingStatus(id: number, expectsHistory: boolean): PeerStatus {
-  const unknown = { acceptedEpoch: 0, clusterId: "", committed: 0n, epochs: [], quorumRule: "" };
+  const unknown = {
+    acceptedEpoch: 0,
+    clusterId: "",
+    committed: 0n,
+    epochs: [],
+    quorumRule: "",
+    leader: NO_LEADER,
+    leaderLine: "",
+  };
   // A server of the first release knows a history only by an intact server's last zxid.
   const dataState = expectsHistory ? "intact" : "empty";
   return { id, state: "loading", dataState, last: expectsHistory ? 1n : 0n, expectsHistory, ...unknown };
 }
 
-type StatusFields = Omit<
-  MessageOf<"status">,
-  "type" | "features" | "process" | "processAtYourAddress" | keyof Capacity
->;
+/** What a status message has besides the status. */
+type Sender = Pick<MessageOf<"status">, "features" | "process" | "processAtYourAddress" | keyof Capacity>;
 
-export function statusFields({ state, dataState, leader, ...rest }: PeerStatus): StatusFields {
-  return {
-    ...rest,
-    state: PEER_STATES.indexOf(state),
-    dataState: DATA_STATES.indexOf(dataState),
-    leader: leader?.id ?? -1,
-    leaderLine: leader ? formatMember(leader) : "",
-  };
+export function statusMessage(status: PeerStatus, sender: Sender): MessageOf<"status"> {
+  const codes = { state: PEER_STATES.indexOf(status.state), dataState: DATA_STATES.indexOf(status.dataState) };
+  return Object.assign({ type: "status" } as const, sender, status as Omit<PeerStatus, keyof typeof codes>, codes);
 }
 
 export function readStatus(message: MessageOf<"status">): PeerStatus {
-  const { id, acceptedEpoch, last, clusterId, committed, epochs, expectsHistory, quorumRule } = message;
   const state = PEER_STATES[message.state] ?? "busy";
-  const dataState = DATA_STATES[message.dataState] ?? "damaged";
-  return { id, state, dataState, acceptedEpoch, last, clusterId, committed, epochs, expectsHistory, quorumRule };
+  return { ...message, state, dataState: DATA_STATES[message.dataState] ?? "damaged" };
 }

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { Feature } from "../contracts/features.ts";
 import { type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import { NO_LEADER } from "../contracts/journal.ts";
 import type { Capacity } from "../contracts/limits.ts";
-import { describeQuorumRule, type Membership } from "../contracts/membership.ts";
+import { describeQuorumRule, type Member, type Membership } from "../contracts/membership.ts";
+import { formatMember } from "../contracts/membership-text.ts";
 import type { Replication, ReplicationParts, ReplicationReport } from "../contracts/replication.ts";
 import type { SnapshotHead } from "../contracts/state-machine.ts";
 import type { Context, Ended, Ending } from "./context.ts";
@@ -39,7 +41,7 @@ export class QuorumPeer implements Replication {
   private readonly election: LeaderElection;
   private readonly disagreements: VoterDisagreements;
   private activity: Activity = { name: "loading", showsHistory: false };
-  private announced: PeerState = "busy";
+  private announced: { readonly state: PeerState; readonly leader?: Member } = { state: "busy" };
   /** Why the last leader that this server tried would not have it. */
   private lastRefusal = "";
   private explainAt = 0;
@@ -96,6 +98,12 @@ export class QuorumPeer implements Replication {
 
   private get role(): Leader | Learner | undefined {
     return "role" in this.activity ? this.activity.role : undefined;
+  }
+
+  private get trustedLeader(): Member | undefined {
+    const { activity } = this;
+    if (activity.name !== "following" || !activity.role.serving) return undefined;
+    return activity.role.suspectsLeader ? undefined : activity.role.leader;
   }
 
   greetPeers(hasOtherData: boolean): void {
@@ -201,10 +209,22 @@ export class QuorumPeer implements Replication {
     const id = this.context.settings.serverId;
     if (activity.name === "loading") return loadingStatus(id, activity.showsHistory);
     const { acceptedEpoch, dataState, mustRejoin } = this.context.journal.persistent;
-    const leader = activity.name === "following" && activity.role.serving ? activity.role.leader : undefined;
-    const vote = { id, dataState, acceptedEpoch, last: history.last, expectsHistory: mustRejoin };
-    const quorumRule = describeQuorumRule(history.membership);
-    return { ...vote, ...history.outline, state: this.state(), quorumRule, leader };
+    const { clusterId, committed, epochs } = history.outline;
+    const leader = this.trustedLeader;
+    return {
+      id,
+      state: this.state(),
+      dataState,
+      acceptedEpoch,
+      last: history.last,
+      expectsHistory: mustRejoin,
+      clusterId,
+      committed,
+      epochs,
+      quorumRule: describeQuorumRule(history.membership),
+      leader: leader?.id ?? NO_LEADER,
+      leaderLine: leader ? formatMember(leader) : "",
+    };
   }
 
   private state(): PeerState {
@@ -215,14 +235,29 @@ export class QuorumPeer implements Replication {
   }
 
   private reconsider(): void {
+    this.leaveSuspectedLeader();
     const { activity, links } = this;
     this.election.noteHistories(links.statuses());
     if (this.role?.serving) this.lastRefusal = "";
     else if (activity.name === "leading" && activity.role.epoch === 0) this.giveWayIfOutranked(activity.role);
     else if (this.state() === "looking" && !this.idClash()) this.look();
-    if (this.state() === this.announced) return;
-    this.announced = this.state();
+    if (this.state() === this.announced.state && this.trustedLeader === this.announced.leader) return;
+    this.announced = { state: this.state(), leader: this.trustedLeader };
     links.announce();
+  }
+
+  /**
+   * One server's suspicion may be its own link's fault, so it leaves early only with a quorum that could elect another.
+   * Beside the first release it waits for the whole timeout, since there a false alarm disconnects every client.
+   */
+  private leaveSuspectedLeader(): void {
+    const { activity, history, links } = this;
+    if (activity.name !== "following" || !activity.role.suspectsLeader) return;
+    const leader = activity.role.leader.id;
+    const others = links.statuses().filter((peer) => peer.id !== leader && peer.leader !== leader);
+    const doubters = [this.context.settings.serverId, ...others.map(({ id }) => id)];
+    if (!(this.features & Feature.noticeCounts) || !history.isQuorum((id) => doubters.includes(id))) return;
+    activity.role.end({ cause: "leader_silent", reason: `a quorum no longer hears server ${leader}` });
   }
 
   /** A candidate that has chosen no epoch yet can still withdraw at no cost. */

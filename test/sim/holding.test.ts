@@ -59,6 +59,61 @@ test("a deposed leader that comes back in time keeps its clients too", () => {
   expect([call.reply, reconnects(stage)]).toEqual([expect.stringMatching(/^\/n/), 0]);
 });
 
+test.each([1, 2, 3, 4])("a follower whose link to the leader breaks keeps its clients (seed %i)", (seed) => {
+  const stage = new Stage(3, {}, seed);
+  const follower = stage.cast[1];
+  const client = stage.clientOn(follower);
+  for (const server of stage.servers) server.disk.latency = server === follower ? 0.3 : 10;
+  for (let round = 0; round < 5; round++) {
+    for (let left = 6; left > 0; left--) {
+      client.send({ type: "setData", path: "/", data: "x" });
+      stage.world.run(0.7);
+    }
+    follower.replica?.replication.role.link.link.reset();
+    stage.until("the replies", () => client.outstanding === 0);
+  }
+  expect([stage.epoch, reconnects(stage), client.acknowledgedWrites]).toEqual([1, 0, 30]);
+});
+
+const DEFAULT_TIMING = {
+  ...{ tickTime: 2000, heartbeatInterval: 100, leaderTimeout: 1000, suspectLeaderAfter: 450 },
+  containerCheckInterval: 60_000,
+};
+
+/** How long a write waits when the leader freezes. */
+function gapAfterFreeze(stage: Stage): number {
+  const client = stage.clientOn(stage.cast[1], 30_000);
+  stage.world.run(3000);
+  const frozenAt = stage.world.now;
+  stage.leader?.pause();
+  stage.ask(client, { type: "setData", path: "/", data: "x" });
+  return stage.world.now - frozenAt;
+}
+
+test.each([3, 5])("a frozen leader of %i is replaced within 600 ms, unless a timeout is set", (voters) => {
+  expect(gapAfterFreeze(new Stage(voters, DEFAULT_TIMING))).toBeLessThan(600);
+  expect(gapAfterFreeze(new Stage(voters, { ...DEFAULT_TIMING, suspectLeaderAfter: undefined }))).toBeGreaterThan(900);
+});
+
+test("one follower's lost packets, a long way and a starved leader cause no election", () => {
+  const stage = new Stage(3, DEFAULT_TIMING);
+  const [leader, follower] = stage.cast;
+  stage.network.cut(leader.id, follower.id);
+  stage.world.run(800);
+  stage.network.heal();
+  // A round trip then takes 100 ms on average, and up to 180.
+  stage.network.latency = 90;
+  stage.world.run(20_000);
+  stage.network.latency = 1;
+  for (const pause of [150, 300, 600, 700, 200, 700]) {
+    leader.pause();
+    stage.world.run(pause);
+    leader.process?.resume();
+    stage.world.run(150);
+  }
+  expect([stage.timesReached("election won"), stage.timesReached("learner synced")]).toEqual([1, 2]);
+});
+
 test("a server that is cut off answers nothing without a leader, and lets its clients go", () => {
   const stage = new Stage(3);
   const follower = stage.cast[1];

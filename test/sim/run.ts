@@ -54,6 +54,7 @@ function chooseSettings(dice: Dice) {
     preAllocBytes: dice.pick([300, 300, 1000, 8000]),
     logRetainBytes: dice.pick([0, 0, 0, 3000]),
     purge: dice.chance(0.9),
+    ...(dice.chance(0.25) ? { leaderTimeout: 160, suspectLeaderAfter: 45 } : {}),
     ...sizes,
     // Without room for two trees, a server drops its own while it takes a snapshot.
     limits: { ...sizes.limits, treeBytes: dice.pick([1, SETTINGS.limits.treeBytes]) },

@@ -222,7 +222,9 @@ export class Process implements Party {
       if (event) cluster.onLog(server, message, event);
     };
     const onBlockingCall = (path: string): void => {
-      if (this.isListening) throw new Violation(`${server.name} blocked its loop for ${path}`);
+      // A tree that was dropped for a snapshot is loaded again as at a start, while nobody is served.
+      if (this.isListening && this.replica.database.isWhole)
+        throw new Violation(`${server.name} blocked its loop for ${path}`);
     };
     const dataFolder = disk.medium.folder(disk.dataPath, onBlockingCall);
     return {
