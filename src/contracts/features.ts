@@ -5,8 +5,8 @@
 export const Feature = {
   /** It gives each epoch an id, and refuses a history that has forked from its own. */
   epochIds: 1,
-  /** It counts the leader's notices, which lets servers keep their clients through an election. */
-  noticeCounts: 2,
+  /** It counts the leader's notices and logs a session's longer timeout, so clients can stay through an election. */
+  keptConnections: 2,
 } as const;
 
 export const OWN_FEATURES: number = Object.values(Feature).reduce((all: number, feature) => all | feature, 0);

@@ -118,6 +118,8 @@ export interface Leadership {
   readonly accepting: boolean;
   /** The zxid of the last transaction proposed. */
   readonly proposed: bigint;
+  /** What every member supports, as a mask of `Feature`s. */
+  readonly features: number;
   /** Returns the place for exactly one more transaction. */
   propose(): Writer;
   /** Proposes a reconfig, whose transaction the caller writes at once. */

@@ -23,8 +23,8 @@ export interface CommitListenerParts {
   readonly watches: Pick<Watches, "count" | "observer" | "work">;
   readonly feeds: Pick<Feeds, "applied">;
   readonly audit?: Auditor;
-  /** The session is gone, or has begun to lose its ephemerals. */
-  readonly sessionEnded: (session: bigint) => void;
+  /** The session is gone, or has begun to lose its ephemerals. `wasAsked` says that its client here has closed it. */
+  readonly sessionEnded: (session: bigint, wasAsked: boolean) => void;
   readonly dropSessions: () => void;
 }
 
@@ -59,7 +59,9 @@ export class CommitListener implements ApplyListener {
     const { audit, pulse, serving, sessionEnded } = this.parts;
     const { request } = this;
     if (request?.connection.isOpen) request.waiter?.applied(request, transaction, this.result, this.now);
-    if (transaction.type === TxnType.closeSession || beginsClose(transaction)) sessionEnded(transaction.session);
+    if (transaction.type === TxnType.closeSession || beginsClose(transaction)) {
+      sessionEnded(transaction.session, request !== undefined);
+    }
     if (audit && (request || (serving.isLeading && transaction.origin === NO_ORIGIN))) {
       for (const entry of auditEntries(transaction, request)) {
         pulse();

@@ -32,8 +32,8 @@ export class Forwarder {
   private inFlight = new Queue<Request>();
   private inFlightBytes = 0;
   private readonly out = new Writer(4096);
-  /** The connection whose requests end the output, and where their count stands. */
-  private grouped: Connection | undefined = undefined;
+  /** The first request of the group that ends the output, and where the group's count stands. */
+  private grouped: Request | undefined = undefined;
   private countAt = 0;
   private nextBarrier = 1;
   private barrierIsWanted = false;
@@ -78,18 +78,17 @@ export class Forwarder {
 
   write(request: Request): void {
     const { out } = this;
-    const { connection } = request;
+    const { connection, identities } = request;
     this.inFlight.push(request);
     this.inFlightBytes += request.cost;
     if (request.op === Op.createSession) {
       this.begin(Entry.open).int(connection.timeout).int(this.settings.serverId);
       return;
     }
-    if (this.grouped !== connection) {
-      const identities = connection.encodedIdentities;
+    if (this.grouped?.connection !== connection || this.grouped.identities !== identities) {
       this.begin(Entry.requests).long(connection.session).span(identities.view, 0, identities.length);
       this.countAt = out.int(0).length - 4;
-      this.grouped = connection;
+      this.grouped = request;
     }
     out.view.setInt32(this.countAt, out.view.getInt32(this.countAt) + 1);
     const frameStart = request.start - REQUEST_HEADER_BYTES;
@@ -129,11 +128,6 @@ export class Forwarder {
       waiting.shift();
       first.passed();
     }
-  }
-
-  /** The connection's logins have changed, so its next write must carry them again. */
-  endGroup(): void {
-    this.grouped = undefined;
   }
 
   /** Tells the leader that these sessions have been heard from. Returns false if there is no leader. */

@@ -83,7 +83,7 @@ export class Frontend {
       serving,
       forwarder: this.forwarder,
       released: (connection) => this.schedule(connection),
-      hangUp: (connection) => this.connections.close(connection),
+      connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
     this.watches = new Watches({ settings, clock, pulse, authority, connections: this.connections });
@@ -119,11 +119,11 @@ export class Frontend {
       linearizableReads: settings.linearizableReads,
       costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
-      logins: new Logins(awake, connections, forwarder, watches),
+      logins: new Logins(awake, connections, watches),
       responder: new Responder(handlers, database, authority, serving, connections, pulse),
     };
     const dropSessions = (): void => this.dropSessions();
-    const sessionEnded = (session: bigint): void => this.sessionEnded(session);
+    const sessionEnded = (session: bigint, wasAsked: boolean): void => this.sessionEnded(session, wasAsked);
     this.listener = new CommitListener({ ...flow, clock, watches, feeds, pulse, audit, dropSessions, sessionEnded });
   }
 
@@ -187,7 +187,9 @@ export class Frontend {
   }
 
   sessionMoved(session: bigint): void {
-    this.connections.closeSession(session);
+    const connection = this.connections.ofSession(session);
+    if (connection) this.leases.hangUp(connection);
+    this.handshakes.sessionMoved(session);
   }
 
   barrierPassed(barrier: number): void {
@@ -221,12 +223,13 @@ export class Frontend {
     else for (const { output } of this.connections.all) output.traffic.reset();
   }
 
-  private sessionEnded(session: bigint): void {
+  private sessionEnded(session: bigint, wasAsked: boolean): void {
     const connection = this.connections.ofSession(session);
     const isStillClosing = this.parts.database.tree.sessions.has(session);
     if (!connection || (isStillClosing && this.pipelines.get(connection)?.awaitsClose)) return;
     this.watches.catchUp(connection);
-    this.connections.close(connection);
+    if (wasAsked) this.connections.close(connection);
+    else this.leases.hangUp(connection);
   }
 
   private schedule(connection: Connection): void {
@@ -235,7 +238,7 @@ export class Frontend {
   }
 
   private closeWhere(test: (connection: Connection) => boolean): void {
-    for (const connection of this.connections.all) if (test(connection)) this.connections.close(connection);
+    for (const connection of this.connections.all) if (test(connection)) this.leases.hangUp(connection);
   }
 
   private connectionClosed(connection: Connection): void {

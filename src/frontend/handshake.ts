@@ -52,6 +52,8 @@ interface Joining {
 export class Handshakes {
   /** Their connect requests came during an election, and are served if it ends soon. */
   private waiting = new Set<Client>();
+  /** By session, the connections whose claims the leader has yet to confirm. */
+  private readonly claims = new Map<bigint, Set<Connection>>();
   private readonly words = new WeakMap<Connection, Iterator<string>>();
   private readonly throttle: ConnectionThrottle;
 
@@ -83,6 +85,11 @@ export class Handshakes {
 
   drained(connection: Connection): void {
     if (connection.stage === "word") this.tellWordSlice(connection);
+  }
+
+  /** A later claim has overtaken these. */
+  sessionMoved(session: bigint): void {
+    for (const connection of this.claims.get(session) ?? []) this.parts.connections.close(connection);
   }
 
   modeChanged(): void {
@@ -136,7 +143,11 @@ export class Handshakes {
     };
     if (known()) connections.closeSession(session);
     forwarder.claim(connection, password);
+    const claims = (this.claims.get(session) ?? new Set()).add(connection);
+    this.claims.set(session, claims);
     forwarder.afterBarrier(forwarder.barrier(), () => {
+      claims.delete(connection);
+      if (claims.size === 0) this.claims.delete(session);
       if (!connection.isOpen) return;
       const stored = known();
       if (stored) this.establish(joining, session, stored);

@@ -1,6 +1,7 @@
 import { TurnTask } from "../base/turn-task.ts";
 import type { Clock } from "../contracts/host.ts";
 import type { Connection } from "./connection.ts";
+import type { Connections } from "./connections.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Serving } from "./serving.ts";
 
@@ -18,7 +19,7 @@ export interface LeaseParts {
   readonly forwarder: Pick<Forwarder, "afterBarrier" | "barrier" | "reportAlive">;
   /** The connection's output has been let go, so it may be read again. */
   readonly released: (connection: Connection) => void;
-  readonly hangUp: (connection: Connection) => void;
+  readonly connections: Pick<Connections, "close">;
 }
 
 /**
@@ -63,6 +64,12 @@ export class Leases {
     return false;
   }
 
+  /** For a session that this server can no longer vouch for. A last reply would renew its client's belief in it. */
+  hangUp(connection: Connection): void {
+    if (this.age(connection) > ANSWER_FOR) connection.output.discardReplies();
+    this.parts.connections.close(connection);
+  }
+
   suspend(): void {
     this.term++;
     for (const connection of this.confirmedAt.keys()) this.suspended.add(connection);
@@ -70,6 +77,8 @@ export class Leases {
 
   /** Tells a new leader of all sessions here. Returns the barrier that confirms them, or 0 if there are none. */
   resume(): number {
+    // A connection that has closed must not make this server its session's owner.
+    this.touched.clear();
     for (const connection of this.confirmedAt.keys()) this.touched.add(connection);
     return this.report(this.confirmedAt.size > 0);
   }
@@ -77,7 +86,7 @@ export class Leases {
   tick(): void {
     if (this.parts.serving.mode === "serving") this.report(false);
     else this.touched.clear();
-    for (const connection of this.suspended) if (this.age(connection) > HOLD_FOR) this.parts.hangUp(connection);
+    for (const connection of this.suspended) if (this.age(connection) > HOLD_FOR) this.hangUp(connection);
   }
 
   /** In session timeouts. It is 0 for a connection without a replicated session. */

@@ -3,7 +3,6 @@ import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
-import type { Forwarder } from "./forwarder.ts";
 import type { Watches } from "./watches.ts";
 
 const LOGIN_TIMEOUT_MS = 10_000;
@@ -13,7 +12,6 @@ export class Logins {
   constructor(
     private readonly awake: AwakeClock,
     private readonly connections: Pick<Connections, "close" | "setDeadline">,
-    private readonly forwarder: Pick<Forwarder, "endGroup">,
     private readonly watches: Pick<Watches, "catchUp">,
   ) {}
 
@@ -26,7 +24,6 @@ export class Logins {
       connection.output.reply(xid, code, writeToken, op === Op.auth ? 0n : undefined);
       connection.output.countAnswer(xid, op, 0);
       connections.setDeadline(connection, undefined);
-      this.forwarder.endGroup();
     };
 
     const { scheme, secret } = readLogin(op, body);

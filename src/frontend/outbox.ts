@@ -165,6 +165,13 @@ export class Output {
     for (const writer of writers) if (writer.length > 0 && !this.isClosed) this.send(writer);
   }
 
+  /** Drops all that has not left yet, if a reply may be among it. The connection must then be closed. */
+  discardReplies(): void {
+    if (!this.isWithheld && !this.hasReply) return;
+    this.isClosed = true;
+    this.release();
+  }
+
   /** The socket has taken everything. */
   drained(): void {
     this.outbox.countUnsent(-this.socketBytes);

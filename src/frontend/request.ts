@@ -20,6 +20,8 @@ export class Request {
   readonly start: number;
   readonly end: number;
   readonly arrivedAt: number;
+  /** A write that is sent again must not gain from a login that came after it. */
+  readonly identities: Writer;
 
   constructor(
     readonly connection: Connection,
@@ -38,6 +40,7 @@ export class Request {
     this.start = body.offset;
     this.end = body.end;
     this.arrivedAt = connection.arrivedAt;
+    this.identities = connection.encodedIdentities;
   }
 
   body(): Reader {

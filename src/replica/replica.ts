@@ -290,7 +290,7 @@ export class Replica implements AdminView {
     const { frontend, state } = this;
     const { current } = state;
     assert(current.mode === "serving", "a server has lost a leader that it did not serve under");
-    const holds = (this.replication.features & Feature.noticeCounts) !== 0;
+    const holds = (this.replication.features & Feature.keptConnections) !== 0;
     frontend.suspend((handedOver || holds) && frontend.knowsItsSessions);
     state.enter({
       mode: "waiting",

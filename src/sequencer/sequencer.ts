@@ -3,6 +3,7 @@ import { Queue } from "../base/queue.ts";
 import { TurnBudget } from "../base/turn-budget.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Warn } from "../base/warnings.ts";
+import { Feature } from "../contracts/features.ts";
 import type { Host } from "../contracts/host.ts";
 import type { Membership } from "../contracts/membership.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
@@ -272,6 +273,10 @@ export class Sequencer {
     if (!session || !isPassword(password, session.password)) return;
     if (session.owner !== undefined && session.owner !== origin) this.tellMoved(session.owner, session);
     this.tracker.touch(session, origin, timeout);
+    if (timeout <= session.loggedTimeout || !(this.leadership.features & Feature.keptConnections)) return;
+    // The client will count on the longer timeout, so the next leader must know it.
+    this.proposer.openSession(this.unasked(session.key), timeout, session.password);
+    this.tracker.noteLogged(session);
   }
 
   private tellMoved(origin: number, { key }: LiveSession): void {

@@ -5,6 +5,8 @@ interface Tracked {
   readonly key: SessionKey;
   readonly password: string;
   timeout: number;
+  /** A new leader would give it this long. */
+  loggedTimeout: number;
   /** The origin that it is connected to, once one has spoken for it in this epoch. */
   owner: number | undefined;
   /** It expires at this multiple of the tick. */
@@ -32,7 +34,7 @@ export class SessionTracker {
   }
 
   add(key: SessionKey, timeout: number, password: string, owner?: number): void {
-    const session = { key, timeout, password, owner, bucket: -1 };
+    const session = { key, timeout, loggedTimeout: timeout, password, owner, bucket: -1 };
     this.sessions.set(key.id, session);
     this.renew(session);
   }
@@ -47,6 +49,10 @@ export class SessionTracker {
     session.owner = owner;
     session.timeout = timeout;
     this.renew(session);
+  }
+
+  noteLogged(session: Tracked): void {
+    session.loggedTimeout = session.timeout;
   }
 
   touchAllOf(origin: number): void {

@@ -5,7 +5,7 @@ import type { Acl } from "../protocol/records.ts";
 import { beginsClose, markClosing } from "./closing-sessions.ts";
 import { Field, Kind, NO_NODE } from "./nodes.ts";
 import { hasQuotas, recordUsage } from "./quotas.ts";
-import { type Change, isCreate, isDelete, type Transactions, TxnType } from "./transactions.ts";
+import { type Change, isCreate, isDelete, NO_ORIGIN, type Transactions, TxnType } from "./transactions.ts";
 import { CONFIG_NODE, type Tree } from "./tree.ts";
 
 /** Hears of each change as it is applied. Only a create or a delete has a `parentAcl`. */
@@ -34,7 +34,9 @@ export function applyTransaction(
   if (type === TxnType.error) return;
   if (type === TxnType.createSession) {
     const { timeout, password } = transaction.sessionTerms();
-    tree.openSession(transaction.session, timeout, password);
+    const session = transaction.origin === NO_ORIGIN ? tree.sessions.get(transaction.session) : undefined;
+    if (session) tree.setSessionTimeout(session, timeout);
+    else tree.openSession(transaction.session, timeout, password);
     return;
   }
   if (beginsClose(transaction)) markClosing(tree, transaction.session);

@@ -183,6 +183,13 @@ export class Tree {
     this.digest = (this.digest + hashOfSession(session)) | 0;
   }
 
+  /** The record is replaced, because a snapshot that is under way may hold the old one. */
+  setSessionTimeout(session: Session, timeout: number): void {
+    const changed = { ...session, timeout };
+    this.sessions.set(session.id, changed);
+    this.digest = (this.digest - hashOfSession(session) + hashOfSession(changed)) | 0;
+  }
+
   closeSession(id: bigint): void {
     const session = this.sessions.get(id);
     assert(session?.ephemerals.size === 0, "a session was closed that is unknown or still owns nodes");

@@ -9,6 +9,7 @@ export interface Context extends ReplicationParts {
   readonly process: number;
   readonly history: History;
   readonly notices: NoticeRecord;
+  readonly commonFeatures: () => number;
 }
 
 /** Why a server stopped leading or following. */

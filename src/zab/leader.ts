@@ -13,7 +13,7 @@ import { DigestCheck } from "./digests.ts";
 import { Discovery } from "./discovery.ts";
 import { LearnerHandler } from "./learner-handler.ts";
 import type { Message, MessageOf } from "./messages.ts";
-import { coveringCount, type NoticeCount, UNKNOWN_COUNT } from "./notices.ts";
+import { coveringCount, type HeardCount, type NoticeCount, UNKNOWN_COUNT } from "./notices.ts";
 import { decoding, type PeerLink } from "./peer-link.ts";
 import { Rounds } from "./rounds.ts";
 import { SlowDiskWatch } from "./slow-disk.ts";
@@ -56,8 +56,8 @@ export class Leader implements Upstream, Leadership {
   private readonly slowDisk: SlowDiskWatch;
   private readonly endOfTurn: TurnTask;
   /** What each server had heard of earlier leaders' notices when it accepted this epoch, and what follows from that. */
-  private readonly noticeReports = new Map<number, NoticeCount>();
-  private earlierNotices = UNKNOWN_COUNT;
+  private readonly noticeReports = new Map<number, HeardCount>();
+  private earlierNotices: NoticeCount = UNKNOWN_COUNT;
   private notices = 0;
   private lastOrigin = OWN_ORIGIN;
   /** By server id, the last link over which it served in this epoch. */
@@ -74,7 +74,8 @@ export class Leader implements Upstream, Leadership {
   ) {
     this.discovery = new Discovery(context, mayFound, highestEpochSeen, () => this.endOfTurn.request());
     this.barriers = new Barriers(context);
-    this.noticeReports.set(context.settings.serverId, context.notices.latest);
+    const isIntact = context.journal.persistent.dataState === "intact";
+    if (isIntact) this.noticeReports.set(context.settings.serverId, context.notices.latest);
     this.digests = new DigestCheck(context);
     this.slowDisk = new SlowDiskWatch(context);
     this.endOfTurn = new TurnTask(context.host.clock, () => this.finishTurn());
@@ -100,6 +101,10 @@ export class Leader implements Upstream, Leadership {
 
   get proposed(): bigint {
     return this.context.history.last + BigInt(this.builder.count);
+  }
+
+  get features(): number {
+    return this.context.commonFeatures();
   }
 
   private get hasEnded(): boolean {
@@ -132,7 +137,7 @@ export class Leader implements Upstream, Leadership {
   }
 
   notify(origin: number, payload: Buffer): void {
-    this.context.notices.heard(this.epoch, ++this.notices);
+    this.context.notices.heard(this.epoch, ++this.notices, this.context.history.commit);
     if (origin === OWN_ORIGIN) this.context.application.noticed(new Reader(payload));
     else this.learners.find((learner) => learner.origin === origin)?.link.send({ type: "notice", payload });
   }
@@ -254,7 +259,7 @@ export class Leader implements Upstream, Leadership {
   private hear(learner: LearnerHandler, message: Message): void {
     if (message.type === "ack") learner.acknowledge(message.zxid);
     else if (message.type === "ackEpoch" && learner.epochAcknowledged()) {
-      this.noticeReports.set(learner.id, message);
+      if (learner.dataState === "intact") this.noticeReports.set(learner.id, message);
       if (!this.discovery.isEstablished) this.discovery.confirmAcksBy(this.beginRound());
     } else if (message.type === "pong") {
       learner.answeredRound(Math.min(message.round, this.rounds.current));
@@ -378,7 +383,7 @@ export class Leader implements Upstream, Leadership {
     this.phase = { name: "broadcast" };
     const { notices } = this.context;
     this.earlierNotices = coveringCount(history, this.noticeReports);
-    notices.heard(this.epoch, ++this.notices);
+    notices.heard(this.epoch, ++this.notices, history.commit);
     application.serve(this, notices.covers(this.earlierNotices), this);
   }
 
@@ -406,6 +411,7 @@ export class Leader implements Upstream, Leadership {
     const { awake, history } = this.context;
     this.heartbeatAt = awake.now();
     const round = this.rounds.begin();
+    this.context.notices.heard(this.epoch, this.notices, history.commit);
     for (const { link } of this.learners)
       link.send({ type: "heartbeat", round, commit: history.commit, notices: this.notices });
     return round;

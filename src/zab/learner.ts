@@ -139,7 +139,7 @@ export class Learner implements PeerListener, Upstream {
       case "heartbeat":
         this.leaderCommit = message.commit;
         // The leader counts a pong only after ACKEPOCH, which must tell what was heard before this epoch.
-        if (this.phase.name !== "discovery") this.context.notices.heard(this.epoch, message.notices);
+        if (this.phase.name !== "discovery") this.context.notices.heard(this.epoch, message.notices, message.commit);
         this.pong(message.round);
         break;
       case "barrierPoint":

@@ -81,7 +81,7 @@ const MESSAGES = {
     { committed: "zxid", epochs: "epochs" },
   ],
   /** The learner has accepted the epoch, on disk. */
-  ackEpoch: [33, {}, { noticeEpoch: "int", notices: "count" }],
+  ackEpoch: [33, {}, { noticeEpoch: "int", notices: "count", heardCommit: "zxid" }],
   ack: [34, { zxid: "zxid" }],
   pong: [35, { round: "count", applied: "zxid", digest: "int" }],
   request: [36, { payload: "bytes" }],

@@ -3,7 +3,7 @@
  * A server may keep its clients through an election only if it has missed none that a client could rely on. So the leader
  * counts its notices in each heartbeat, and a move is confirmed only by a heartbeat that a quorum answers.
  */
-import { counterOf, epochOf } from "../protocol/zxid.ts";
+import { counterOf } from "../protocol/zxid.ts";
 import type { History } from "./history.ts";
 
 /** What a serving leader's last heartbeat said. The count starts at 1. */
@@ -12,8 +12,13 @@ export interface NoticeCount {
   readonly notices: number;
 }
 
+/** A count, and the commit point that came in the same heartbeat. */
+export interface HeardCount extends NoticeCount {
+  readonly heardCommit: bigint;
+}
+
 /** A server has heard no leader count since it started, or a new leader could not find out. */
-export const UNKNOWN_COUNT: NoticeCount = { noticeEpoch: 0, notices: 0 };
+export const UNKNOWN_COUNT: HeardCount = { noticeEpoch: 0, notices: 0, heardCommit: 0n };
 
 /** It is kept in memory only. */
 export class NoticeRecord {
@@ -21,8 +26,8 @@ export class NoticeRecord {
   /** The count when this server last stopped serving. Later heartbeats came over links that its notices did not. */
   private whileServing = UNKNOWN_COUNT;
 
-  heard(noticeEpoch: number, notices: number): void {
-    if (notices > 0) this.latest = { noticeEpoch, notices };
+  heard(noticeEpoch: number, notices: number, heardCommit: bigint): void {
+    if (notices > 0) this.latest = { noticeEpoch, notices, heardCommit };
   }
 
   stoppedServing(epoch: number): void {
@@ -45,12 +50,12 @@ export class NoticeRecord {
  * epoch. A quorum that remembers one epoch includes a server that answered the last confirming heartbeat of that epoch.
  * It also shows that no later epoch has confirmed any.
  */
-export function coveringCount(history: History, reports: ReadonlyMap<number, NoticeCount>): NoticeCount {
+export function coveringCount(history: History, reports: ReadonlyMap<number, HeardCount>): NoticeCount {
   const counts = [...reports.values()];
   const noticeEpoch = Math.max(...counts.map((count) => count.noticeEpoch));
-  // The quorums from before a reconfig need not meet those after it.
+  // The quorums from before a reconfig need not meet those after it, so only a count from after it covers their moves.
   const wasReconfigured = history.memberships.some(
-    ({ version }) => counterOf(version) > 0 && epochOf(version) >= noticeEpoch,
+    ({ version }) => counterOf(version) > 0 && counts.every(({ heardCommit }) => heardCommit < version),
   );
   if (wasReconfigured || !history.isQuorum((id) => reports.get(id)?.noticeEpoch === noticeEpoch)) return UNKNOWN_COUNT;
   return {

@@ -54,6 +54,7 @@ export class QuorumPeer implements Replication {
       ...parts,
       history: this.history,
       notices: new NoticeRecord(),
+      commonFeatures: () => this.features,
       process: parts.host.random.bytes(4).readInt32BE(0) | 1,
     };
     this.links = new ElectionLinks(
@@ -256,7 +257,7 @@ export class QuorumPeer implements Replication {
     const leader = activity.role.leader.id;
     const others = links.statuses().filter((peer) => peer.id !== leader && peer.leader !== leader);
     const doubters = [this.context.settings.serverId, ...others.map(({ id }) => id)];
-    if (!(this.features & Feature.noticeCounts) || !history.isQuorum((id) => doubters.includes(id))) return;
+    if (!(this.features & Feature.keptConnections) || !history.isQuorum((id) => doubters.includes(id))) return;
     activity.role.end({ cause: "leader_silent", reason: `a quorum no longer hears server ${leader}` });
   }
 

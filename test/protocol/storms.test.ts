@@ -216,7 +216,8 @@ test.each([
 
 function withSmallSteps(): { storm: Storm; owner: Caller } {
   const storm = new Storm();
-  for (const { replica } of storm.configs) Object.assign(replica.limits, { stepHeapBytes: 100_000 });
+  for (const { limits } of [storm.configs[0].replica, storm.replicas[0].admission.settings])
+    limits.stepHeapBytes = 100_000;
   return { storm, owner: ownerOf(storm, "/n", 4500) };
 }
 

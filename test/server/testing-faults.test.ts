@@ -60,8 +60,11 @@ test.concurrent.each(["pause", "partition"])("a leader is replaced after a %s, a
   old.resume();
   ensemble.heal();
   await until(() => old.role === "follower");
-  expect(await doubtful).toMatchObject({ name: "ConnectionLossError", outcome: "unknown" });
-  expect([await read(stranded, "/minority"), await read(stranded, "/majority")]).toEqual([null, expect.anything()]);
+  // The old leader sends the write on to the new one, unless it was away so long that it let its clients go.
+  const outcome = await doubtful;
+  expect(outcome).toBeOneOf(["/minority", expect.objectContaining({ name: "ConnectionLossError" })]);
+  const minority = outcome === "/minority" ? expect.anything() : null;
+  expect([await read(stranded, "/minority"), await read(stranded, "/majority")]).toEqual([minority, expect.anything()]);
 });
 
 test.concurrent("an isolated client loses its lock before the next holder has it", async () => {

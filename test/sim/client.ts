@@ -58,7 +58,7 @@ export class Client implements Party {
   constructor(
     private readonly cluster: Cluster,
     readonly place: number,
-    readonly timeout: number,
+    public timeout: number,
   ) {
     this.name = `c${place % 1000}`;
     this.watches = new WatchCheck(this.name, cluster.ledger.model);

@@ -157,6 +157,7 @@ export class Faults {
       const client = this.dice.pick(this.cluster.clients);
       if (client.isGone || client.isPaused) return;
       client.disconnect(this.dice.chance(0.7));
+      if (this.dice.chance(0.2)) client.timeout += 200;
       client.connect(this.dice.pick(this.cluster.servers));
     },
     clientFreezes: () => {

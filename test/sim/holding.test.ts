@@ -151,6 +151,74 @@ test("a server that has missed a session's move does not send its old write to t
   expect(stage.has(other, "/late")).toBe(false);
 });
 
+test("a session that is resumed with a longer timeout keeps it under the next leader", () => {
+  const stage = new Stage(3);
+  const [leader, other] = stage.cast;
+  const client = stage.clientOn(other, 400);
+  client.timeout = 4000;
+  client.hosts = [leader];
+  client.connect(leader);
+  stage.ask(client, { type: "ping" });
+  leader.pause();
+  stage.world.run(2000);
+  expect(stage.ledger.sessions.get(client.session)?.endedAt).toBeUndefined();
+});
+
+test("a reply that was withheld does not leave with the hang-up", () => {
+  const stage = new Stage(3);
+  const [leader] = stage.cast;
+  const client = stage.clientOn(leader, 12_000);
+  stage.ask(client, { type: "ping" });
+  leader.pause();
+  stage.world.run(5000);
+  const ping = client.send({ type: "ping" });
+  stage.isolate([leader]);
+  leader.process?.resume();
+  stage.until("the hang-up", () => ping.reply !== undefined);
+  expect(ping.reply).toBe("ConnectionLoss");
+});
+
+test.each([1, 2, 3, 4])("of two claims at once, only one server keeps the session (seed %i)", (seed) => {
+  const stage = new Stage(3, {}, seed);
+  const [leader, first, second] = stage.cast;
+  const client = stage.clientOn(leader);
+  client.hosts = [second];
+  client.connect(first);
+  stage.world.run(0.5);
+  client.disconnect(true);
+  client.connect(second);
+  stage.world.run(200);
+  expect(stage.servers.filter(({ replica }) => replica?.frontend.connections.ofSession(client.session))).toEqual([
+    second,
+  ]);
+});
+
+test.each([1, 2, 3, 4])("a server that a client has just left does not take its session back (seed %i)", (seed) => {
+  const stage = new Stage(3, DEFAULT_TIMING, seed);
+  const [leader, next, left] = stage.cast;
+  const client = stage.clientOn(left);
+  stage.ask(client, { type: "ping" });
+  client.hosts = [next];
+  client.connect(next);
+  stage.until("the move", () => client.isConnected);
+  stage.world.run(2);
+  leader.kill();
+  stage.settle([next, left]);
+  stage.world.run(200);
+  expect(reconnects(stage)).toBe(1);
+});
+
+test("clients stay through the first election after a reconfig", () => {
+  const stage = new Stage(3, { reconfigEnabled: true }, 1, membershipOf(3, 1));
+  const [leader, follower] = stage.cast;
+  const client = stage.clientOn(follower);
+  stage.ask(client, { type: "reconfig", leaving: "4" });
+  stage.world.run(SETTINGS.leaderTimeout);
+  leader.kill();
+  stage.ask(client, { type: "setData", path: "/", data: "x" });
+  expect([stage.timesReached("reconfig"), stage.epoch, reconnects(stage)]).toEqual([1, 2, 0]);
+});
+
 test("a server that is stopped answers the writes that it has read", () => {
   const stage = new Stage(3);
   const follower = stage.cast[1];

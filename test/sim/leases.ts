@@ -1,4 +1,5 @@
 /** A client believes in its session for two thirds of the timeout after a reply. It must not expire before then. */
+import { Op } from "../../src/protocol/codes.ts";
 import { hex } from "../../src/protocol/zxid.ts";
 import type { Replica } from "../../src/replica/replica.ts";
 import { NO_ORIGIN, Transactions, TxnType } from "../../src/tree/transactions.ts";
@@ -13,8 +14,14 @@ export class LeaseCheck {
 
   constructor(private readonly world: World) {}
 
-  /** Notes each time that the server lets a session's replies go, other than with a hang-up. */
-  watch({ frontend: { leases } }: Replica): void {
+  /** Notes each time that the server lets a session's replies go. */
+  watch({ frontend: { leases, connections } }: Replica): void {
+    const close = connections.close.bind(connections);
+    connections.close = (connection) => {
+      const { isWithheld, lastOp } = connection.output;
+      if (isWithheld && lastOp !== Op.closeSession) this.answered(connection);
+      close(connection);
+    };
     const { mayPass, parts } = leases;
     const { released } = parts;
     leases.mayPass = (connection, hasReply) => {

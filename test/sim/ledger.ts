@@ -173,7 +173,9 @@ export class Ledger {
     const { type, zxid, time, session: id } = transaction;
     const cause = { zxid, time, session: id };
     const session = this.sessions.get(id);
-    if (type === Op.createSession) {
+    if (type === Op.createSession && transaction.origin === NO_ORIGIN && session?.endedAt === undefined) {
+      this.world.count("longer timeout logged");
+    } else if (type === Op.createSession) {
       if (session && session.closedAt === undefined) throw new Violation(`session ${hex(id)} was opened twice`);
       if (session) throw new Violation(`the session id ${hex(id)} was used again`);
       this.sessions.set(id, new SessionRecord(transaction.sessionTerms().timeout, zxid));

@@ -5,8 +5,11 @@ import { withBug } from "./planted.ts";
 import { paths, Stage } from "./stage.ts";
 import { Storms } from "./storms.ts";
 
-function weather(kind: string, stepHeapBytes = 2 ** 30): Stage {
-  const stage = new Stage(3, { ...CALM_SETTINGS, ...smallLimits(stepHeapBytes) });
+/** Whether a bug shows depends on the order of events, so it is given a few seeds. */
+const SEEDS = [1, 2, 3, 4, 5, 6, 7, 8];
+
+function weather(kind: string, seed = 1, stepHeapBytes = 2 ** 30): Stage {
+  const stage = new Stage(3, { ...CALM_SETTINGS, ...smallLimits(stepHeapBytes) }, seed);
   const storms = new Storms(stage);
   stage.calm = new Calm(stage, storms);
   storms.begin(kind);
@@ -25,20 +28,20 @@ test.each([
 ])("a %s disturbs nobody, unless %s", (kind, bug, complaint) => {
   const stage = weather(kind);
   expect([stage.timesReached(kind), stage.epoch]).toEqual([1, 1]);
-  expect(() => withBug(bug, () => weather(kind))).toThrow(complaint);
+  expect(() => withBug(bug, () => SEEDS.map((seed) => weather(kind, seed)))).toThrow(complaint);
 });
 
 describe("a session that is too large for one transaction", () => {
   const owned = paths("/e", 8);
 
   test("is closed in slices, with no election", () => {
-    const stage = weather("huge session", 1000);
+    const stage = weather("huge session", 1, 1000);
     expect([stage.timesReached("session closed in slices"), stage.epoch]).toEqual([1, 1]);
   });
 
   /** Interrupts the close after its first slice, and lets the client try to come back. */
-  function interruptClose(ending: string, interruption: string): void {
-    const stage = new Stage(3, { ...smallLimits(20), snapCount: 4 });
+  function interruptClose(ending: string, interruption: string, seed: number): void {
+    const stage = new Stage(3, { ...smallLimits(20), snapCount: 4 }, seed);
     const [leader, follower] = stage.cast;
     const client = stage.clientOn(follower);
     for (const path of owned) stage.ask(client, { type: "create", path, data: "", flags: CreateFlag.ephemeral });
@@ -64,10 +67,9 @@ describe("a session that is too large for one transaction", () => {
     ["expiry", "failover"],
     ["expiry", "blackout"],
   ])("is never resumed once its %s has begun, even after a %s", (ending, interruption) => {
-    interruptClose(ending, interruption);
+    const run = () => SEEDS.map((seed) => interruptClose(ending, interruption, seed));
+    run();
     const bug = "a session that has lost some of its ephemerals outlives its leader";
-    expect(() => withBug(bug, () => interruptClose(ending, interruption))).toThrow(
-      "has resumed a session that had ended",
-    );
+    expect(() => withBug(bug, run)).toThrow("has resumed a session that had ended");
   });
 });

@@ -6,12 +6,12 @@ import { createServer } from "node:net";
 export const HOST = "127.0.0.1";
 
 /**
- * A TCP port that stays ours while its server restarts. It lies below the ephemeral range, so no outgoing connection
- * takes it. Its UDP twin stays bound until this process ends, which tells parallel test files that it is taken.
+ * A TCP port that stays ours while its server restarts. It lies below the ephemeral range and that of `zabra/testing`,
+ * so neither takes it. Its UDP twin stays bound until this process ends, which tells parallel test files that it is taken.
  */
 export async function freePort(): Promise<number> {
   for (let attempt = 0; attempt < 1000; attempt++) {
-    const port = randomInt(10_000, 32_000);
+    const port = randomInt(4000, 8000);
     const claim = createSocket("udp4").unref();
     try {
       await once(claim.bind(port, HOST), "listening");

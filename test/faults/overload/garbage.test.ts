@@ -56,7 +56,11 @@ test("mutated requests get an answer or a hang-up, and the servers stay alike, a
       const requests = times(30, () => {
         const { op, body, xid } = random.pick(SOUND_REQUESTS);
         const decode = (reader: Reader) => reader.skip(reader.remaining);
-        if (random.chance(5)) return { op: random.pick(opcodes), body, decode };
+        if (random.chance(5)) {
+          const stray = random.pick(opcodes);
+          // A feed's page is answered out of turn, when the log has been read.
+          return { op: stray, body, decode, xid: stray === Op.changes ? 2 ** 30 : undefined };
+        }
         return { op, body: mutated(body, random), xid, decode };
       });
       for (const outcome of await Promise.allSettled(requests.map((request) => wire.send(request)))) {
