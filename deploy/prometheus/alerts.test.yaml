@@ -18,6 +18,9 @@ tests:
       - { series: 'open_file_descriptor_count{job="zabra",instance="a"}', values: 30x40 }
       - { series: 'max_file_descriptor_count{job="zabra",instance="a"}', values: 1024x40 }
       - { series: 'connection_rejected{job="zabra",instance="a"}', values: 7x40 }
+      - { series: 'digest_mismatches_count{job="zabra",instance="a"}', values: 1x40 }
+      - { series: 'updatelatency{job="zabra",instance="a",quantile="0.99"}', values: 20x40 }
+      - { series: 'zabra_backup_last_success_timestamp_seconds{job="zabra",instance="a"}', values: 0x40 }
       - { series: 'synced_followers{job="zabra",instance="a"}', values: 2x40 }
       - { series: 'quorum_size{job="zabra",instance="a"}', values: 3x40 }
     promql_expr_test:
@@ -41,6 +44,9 @@ tests:
       - { series: 'open_file_descriptor_count{job="zabra",instance="a"}', values: 900x40 }
       - { series: 'max_file_descriptor_count{job="zabra",instance="a"}', values: 1024x40 }
       - { series: 'connection_rejected{job="zabra",instance="a"}', values: 0+5x40 }
+      - { series: 'digest_mismatches_count{job="zabra",instance="a"}', values: 0+1x40 }
+      - { series: 'updatelatency{job="zabra",instance="a",quantile="0.99"}', values: 2000x40 }
+      - { series: 'zabra_backup_last_success_timestamp_seconds{job="zabra",instance="a"}', values: -100000x40 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -56,6 +62,9 @@ tests:
           - { labels: '{alertname="ZabraTreeNearlyFull"}', value: 1 }
           - { labels: '{alertname="ZabraFewDescriptorsLeft"}', value: 1 }
           - { labels: '{alertname="ZabraRefusesConnections"}', value: 1 }
+          - { labels: '{alertname="ZabraTreesDiffer"}', value: 1 }
+          - { labels: '{alertname="ZabraSlowWrites"}', value: 1 }
+          - { labels: '{alertname="ZabraBackupIsOld"}', value: 1 }
   - name: a leader that lacks a follower
     interval: 1m
     input_series:

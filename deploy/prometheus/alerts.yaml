@@ -61,3 +61,18 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} turns clients away. Its log says at which limit." }
+      - alert: ZabraTreesDiffer
+        expr: increase(digest_mismatches_count[15m]) > 0 and on (job, instance) zabra_serving
+        labels: { severity: critical }
+        annotations:
+          { summary: "A server of {{ $labels.job }} has another tree than its leader. The leader's log names it." }
+      - alert: ZabraSlowWrites
+        expr: updatelatency{quantile="0.99"} > 1000 and on (job, instance) zabra_serving
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "One write in a hundred through {{ $labels.instance }} takes over a second." }
+      # `zabra backup --metrics-file` writes this figure, and node_exporter serves it.
+      - alert: ZabraBackupIsOld
+        expr: time() - zabra_backup_last_success_timestamp_seconds > 26 * 3600
+        labels: { severity: warning }
+        annotations: { summary: "No backup has succeeded on {{ $labels.instance }} for over a day." }

@@ -6,7 +6,7 @@ import { formatAddress } from "../contracts/membership-text.ts";
 import type { ConnectionReport, TrafficReport } from "../frontend/reports.ts";
 import { operationOf } from "../protocol/operations.ts";
 import type { Monitor } from "./monitor.ts";
-import { average } from "./summary.ts";
+import { average, type Totals } from "./summary.ts";
 
 /** Monitors read the least and the most as whole numbers. */
 function latencies({ minLatency, maxLatency, totalLatency, answered }: TrafficReport) {
@@ -36,7 +36,11 @@ export function watchSummary({ replica }: Monitor) {
   return { num_connections: connections, num_paths: paths, num_total_watches: watches };
 }
 
-export function proposalStats({ proposalSizes: { count, last, min, max } }: Monitor) {
+export function proposalStats({ recorder }: Monitor) {
+  return sizeStats(recorder.proposalSizes);
+}
+
+export function sizeStats({ count, last, min, max }: Totals) {
   const orNone = (size: number): number => (count === 0 ? -1 : size);
   return { last_buffer_size: orNone(last), min_buffer_size: orNone(min), max_buffer_size: orNone(max) };
 }
@@ -66,7 +70,7 @@ export function fullConnection(connection: ConnectionReport) {
     last_response_time: Math.round(connection.arrivedAt + traffic.lastLatency),
     last_latency: Math.round(traffic.lastLatency),
     ...latency,
-    avg_latency: Math.round(latency.avg_latency),
+    avg_latency: Math.round(latency.avg_latency.value),
   };
 }
 

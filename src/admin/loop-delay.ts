@@ -1,14 +1,15 @@
-import { Summary } from "./summary.ts";
+import type { Summary } from "./summary.ts";
 
 const SAMPLE_MS = 100;
 const SAMPLES_KEPT = 60_000 / SAMPLE_MS;
 
 /** How late the event loop runs a timer, in milliseconds. */
 export class LoopDelay {
-  readonly summary = new Summary();
   private readonly recent = new Float32Array(SAMPLES_KEPT);
   private sampledAt = performance.now();
   private readonly timer = setInterval(() => this.sample(), SAMPLE_MS).unref();
+
+  constructor(private readonly summary: Summary) {}
 
   get worstOfLastMinute(): number {
     return Math.max(...this.recent);

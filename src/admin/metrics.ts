@@ -3,66 +3,108 @@ import { readdirSync, statfsSync } from "node:fs";
 import { votersOf } from "../contracts/membership.ts";
 import type { LearnerReport } from "../contracts/replication.ts";
 import { counterOf, epochOf } from "../protocol/zxid.ts";
-import { proposalStats, serverStats } from "./facts.ts";
+import { serverStats, sizeStats } from "./facts.ts";
 import type { Monitor } from "./monitor.ts";
-import { average, rounded } from "./summary.ts";
+import { quotaGauges } from "./quota-gauges.ts";
+import { average, Decimal, Summary, type Totals } from "./summary.ts";
 
-export interface Reading {
-  readonly type: "gauge" | "counter";
+/** A plain number is a whole one. */
+type Figure = number | Decimal | Summary;
+
+export interface Metric {
+  readonly type: "gauge" | "counter" | "summary";
   readonly name: string;
-  readonly value: number;
+  /** By namespace or by server. A metric that has only one series gives it the empty key. */
+  readonly series: Iterable<readonly [key: string, figure: Figure]>;
 }
 
-export interface Timing {
-  readonly type: "summary";
-  readonly name: string;
-  readonly count: number;
-  readonly sum: number;
-  readonly max: number;
+/** In `mntr`, only these summaries have quantiles. */
+const WITH_QUANTILES = /latency$|^fsynctime$|^zabra_/;
+const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99, p999: 0.999 };
+
+export function metricsOf(monitor: Monitor): Metric[] {
+  const { recorder, replica } = monitor;
+  const quotaErrors = [...recorder.quotaErrors.figures].map(([name, { count }]) => [name, count] as const);
+  return [
+    ...plainMetricsOf(monitor),
+    { type: "summary", name: "ack_latency", series: recorder.ackLatency },
+    { type: "summary", name: "read_per_namespace", series: recorder.readBytes.figures },
+    { type: "summary", name: "write_per_namespace", series: recorder.writtenBytes.figures },
+    { type: "counter", name: "quota_exceeded_error_per_namespace", series: quotaErrors },
+    ...quotaGauges(replica.listings.quotas()).map(([name, series]) => ({ type: "gauge" as const, name, series })),
+  ];
 }
 
-export function metricsOf(monitor: Monitor): (Reading | Timing)[] {
+/** Those that have one series each, and so name no znode. */
+export function plainMetricsOf(monitor: Monitor): Metric[] {
+  const { recorder } = monitor;
   const { clients, fsyncs } = monitor.replica.report();
   const { user, system } = process.cpuUsage();
+  // These are gauges in ZooKeeper.
+  const {
+    auth_failed_count,
+    non_mtls_local_conn_count,
+    non_mtls_remote_conn_count,
+    outstanding_tls_handshake,
+    ...counts
+  } = recorder.counts;
   return [
-    ...readings("gauge", { ...serviceGauges(monitor), ...ensembleGauges(monitor), ...machineGauges(monitor) }),
-    ...readings("counter", {
+    ...plain("gauge", { ...serviceGauges(monitor), ...ensembleGauges(monitor), ...machineGauges(monitor) }),
+    ...plain("gauge", {
+      auth_failed_count,
+      non_mtls_local_conn_count,
+      non_mtls_remote_conn_count,
+      outstanding_tls_handshake,
+    }),
+    ...plain("counter", {
+      ...counts,
       connection_rejected: clients.refused,
       fsync_threshold_exceed_count: fsyncs.slowCount,
       zabra_dropped_log_lines_total: monitor.dropped.lines,
       zabra_dropped_audit_lines_total: monitor.dropped.audit,
-      process_cpu_seconds_total: (user + system) / 1e6,
+      process_cpu_seconds_total: new Decimal((user + system) / 1e6),
     }),
-    { type: "summary", name: "fsynctime", count: fsyncs.count, sum: fsyncs.totalMs, max: fsyncs.maxMs },
-    { type: "summary", name: "quorum_ack_latency", ...monitor.commitLatency },
-    { type: "summary", name: "zabra_event_loop_delay", ...monitor.loopDelay.summary },
+    ...plain("summary", { ...recorder.summaries, zabra_event_loop_delay: recorder.loopDelay }),
   ];
 }
 
-/** As `mntr` lists them: flat, with each part of a summary under a prefix. */
-export function monitorValues(monitor: Monitor): Record<string, string | number> {
+/** As `mntr` lists them: flat, with a key in front of its metric's name, and each part of a summary in front of both. */
+export function monitorValues(
+  monitor: Monitor,
+  metrics = metricsOf(monitor),
+): Record<string, string | number | Decimal> {
   const { role } = monitor.replica;
-  const values: Record<string, string | number> = { version: monitor.version, server_state: role };
+  const values: Record<string, string | number | Decimal> = { version: monitor.version, server_state: role };
   const peerStates: Record<string, string> = { leader: "leading", follower: "following", observer: "observing" };
   if (role in peerStates) values.peer_state = `${peerStates[role]} - broadcast`;
-  for (const metric of metricsOf(monitor)) {
-    if (metric.type !== "summary") values[metric.name] = metric.value;
-    else {
-      const { name, count, sum, max } = metric;
-      values[`avg_${name}`] = average(sum, count);
-      values[`max_${name}`] = Math.ceil(max);
-      values[`cnt_${name}`] = count;
-      values[`sum_${name}`] = Math.round(sum);
+  for (const metric of metrics) {
+    for (const [key, figure] of metric.series) {
+      const name = key ? `${key}_${metric.name}` : metric.name;
+      if (figure instanceof Summary) Object.assign(values, partsOf(name, figure, WITH_QUANTILES.test(metric.name)));
+      else values[name] = figure;
     }
   }
   return values;
 }
 
-function readings(type: Reading["type"], values: Record<string, number>): Reading[] {
-  return Object.entries(values).map(([name, value]) => ({ type, name, value: rounded(value) }));
+function partsOf(name: string, summary: Summary, hasQuantiles: boolean): Record<string, number | Decimal> {
+  const { count, sum, min, max } = summary;
+  const quantiles = Object.entries(hasQuantiles ? QUANTILES : {});
+  return {
+    [`avg_${name}`]: average(sum, count),
+    [`min_${name}`]: Math.floor(min),
+    [`max_${name}`]: Math.ceil(max),
+    [`cnt_${name}`]: count,
+    [`sum_${name}`]: Math.round(sum),
+    ...Object.fromEntries(quantiles.map(([part, at]) => [`${part}_${name}`, Math.round(summary.quantile(at) || 0)])),
+  };
 }
 
-function serviceGauges(monitor: Monitor): Record<string, number> {
+function plain(type: Metric["type"], figures: Record<string, Figure>): Metric[] {
+  return Object.entries(figures).map(([name, figure]) => ({ type, name, series: [["", figure]] }));
+}
+
+function serviceGauges(monitor: Monitor): Record<string, Figure> {
   const { replica } = monitor;
   const { clients, isLeading, lag, maxTreeBytes, tree, zxid } = replica.report();
   const { last_processed_zxid, server_state, num_alive_client_connections, ...traffic } = serverStats(monitor);
@@ -75,6 +117,7 @@ function serviceGauges(monitor: Monitor): Record<string, number> {
     approximate_data_size: tree.dataBytes,
     global_sessions: tree.sessions,
     local_sessions: 0,
+    ...sizeGauges("client_response_size", monitor.recorder.replySizes),
     zabra_serving: Number(replica.serving),
     zabra_leading: Number(isLeading),
     zabra_epoch: epochOf(zxid),
@@ -85,8 +128,13 @@ function serviceGauges(monitor: Monitor): Record<string, number> {
   };
 }
 
+function sizeGauges(name: string, totals: Totals): Record<string, number> {
+  const { last_buffer_size, min_buffer_size, max_buffer_size } = sizeStats(totals);
+  return { [`last_${name}`]: last_buffer_size, [`min_${name}`]: min_buffer_size, [`max_${name}`]: max_buffer_size };
+}
+
 function ensembleGauges(monitor: Monitor): Record<string, number> {
-  const { replica, config } = monitor;
+  const { replica, config, recorder } = monitor;
   if (config.standalone) return {};
   const quorum_size = votersOf(replica.report().membership).length;
   const ensemble_features = replica.report().features;
@@ -94,7 +142,6 @@ function ensembleGauges(monitor: Monitor): Record<string, number> {
   const learners = replica.report().learners;
   const synced = (role: LearnerReport["role"]): number =>
     learners.filter((one) => one.synced && one.role === role).length;
-  const sizes = proposalStats(monitor);
   return {
     quorum_size,
     ensemble_features,
@@ -102,23 +149,27 @@ function ensembleGauges(monitor: Monitor): Record<string, number> {
     synced_followers: synced("participant"),
     synced_non_voting_followers: synced("guest"),
     synced_observers: synced("observer"),
-    last_proposal_size: sizes.last_buffer_size,
-    min_proposal_size: sizes.min_buffer_size,
-    max_proposal_size: sizes.max_buffer_size,
+    leader_uptime: Math.round(performance.now() - recorder.servingSince),
+    pending_syncs: replica.report().pendingSyncs ?? 0,
+    ...sizeGauges("proposal_size", recorder.proposalSizes),
     zabra_max_learner_lag: Math.max(0, ...learners.map(({ lag }) => lag)),
   };
 }
 
-function machineGauges({ config, fileLimit, loopDelay }: Monitor): Record<string, number> {
+function machineGauges({ config, fileLimit, loopDelay }: Monitor): Record<string, Figure> {
   const disks = [config.dataFolder, config.logFolder].map((folder) => statfsSync(folder));
+  // Only Linux tells.
+  const openFiles = Number.isFinite(fileLimit) ? readdirSync("/proc/self/fd").length : undefined;
   return {
-    // Only Linux tells.
-    ...(Number.isFinite(fileLimit) && {
-      open_file_descriptor_count: readdirSync("/proc/self/fd").length,
+    ...(openFiles !== undefined && {
+      open_file_descriptor_count: openFiles,
       max_file_descriptor_count: fileLimit,
+      process_open_fds: openFiles,
+      process_max_fds: fileLimit,
     }),
     process_resident_memory_bytes: process.memoryUsage.rss(),
+    process_start_time_seconds: Math.round(performance.timeOrigin / 1000),
     zabra_disk_free_bytes: Math.min(...disks.map(({ bavail, bsize }) => bavail * bsize)),
-    zabra_event_loop_stall: loopDelay.worstOfLastMinute,
+    zabra_event_loop_stall: new Decimal(loopDelay.worstOfLastMinute),
   };
 }

@@ -5,21 +5,20 @@ import type { Member } from "../contracts/membership.ts";
 import { VERSION } from "../protocol/version.ts";
 import type { AdminView } from "../replica/admin-view.ts";
 import { LoopDelay } from "./loop-delay.ts";
-import { Summary } from "./summary.ts";
+import type { Recorder } from "./recorder.ts";
 
 /** Monitors look for this sentence. */
 export const NOT_SERVING = "This ZooKeeper instance is not currently serving requests";
 
 /** One server, as the four-letter words, the HTTP commands and the metrics see it. */
 export class Monitor {
-  readonly commitLatency = new Summary();
-  proposalSizes = new Summary();
   snapshotAskedAt = -Infinity;
   private readonly startedAt = performance.now();
   private delay?: LoopDelay;
 
   constructor(
     readonly replica: AdminView,
+    readonly recorder: Recorder,
     readonly authority: Authority,
     readonly config: Config,
     /** The limit on open files, or Infinity where the system does not tell. */
@@ -62,18 +61,13 @@ export class Monitor {
 
   /** Sampling starts when it is first asked for, so a server that nobody watches is not woken for it. */
   get loopDelay(): LoopDelay {
-    this.delay ??= new LoopDelay();
+    this.delay ??= new LoopDelay(this.recorder.loopDelay);
     return this.delay;
-  }
-
-  countCommit(bytes: number, latency: number): void {
-    this.proposalSizes.add(bytes);
-    this.commitLatency.add(latency);
   }
 
   resetServerStats(): void {
     this.replica.resetStats("server");
-    this.proposalSizes = new Summary();
+    this.recorder.resetSizes();
   }
 
   resetConnectionStats(): void {

@@ -1,5 +1,5 @@
 import { hex } from "../protocol/zxid.ts";
-import { monitorValues } from "./metrics.ts";
+import { monitorValues, plainMetricsOf } from "./metrics.ts";
 import type { Monitor } from "./monitor.ts";
 
 /** What SIGQUIT logs. It has a few lines however large the server is, and no path or value. */
@@ -12,7 +12,7 @@ export function stateReport(monitor: Monitor): string[] {
     ...replica
       .report()
       .learners.map(({ id, role, synced, lag }) => `server ${id}: ${role}, synced=${synced} lag=${lag}`),
-    Object.entries(monitorValues(monitor))
+    Object.entries(monitorValues(monitor, plainMetricsOf(monitor)))
       .map(([name, value]) => `${name}=${value}`)
       .join(" "),
   ];

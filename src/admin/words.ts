@@ -81,8 +81,7 @@ function* status(monitor: Monitor, middle: Lines): Lines {
   if (role === "read-only") yield "READ-ONLY mode; serving only read-only clients";
   yield* middle;
   const stats = facts.serverStats(monitor);
-  const average = Number.isInteger(stats.avg_latency) ? stats.avg_latency.toFixed(1) : stats.avg_latency;
-  yield `Latency min/avg/max: ${stats.min_latency}/${average}/${stats.max_latency}`;
+  yield `Latency min/avg/max: ${stats.min_latency}/${stats.avg_latency}/${stats.max_latency}`;
   yield `Received: ${stats.packets_received}`;
   yield `Sent: ${stats.packets_sent}`;
   yield `Connections: ${stats.num_alive_client_connections}`;

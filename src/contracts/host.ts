@@ -6,6 +6,7 @@
  */
 import type { LogEvent } from "../base/log-events.ts";
 import type { Member } from "./membership.ts";
+import type { Meter } from "./meter.ts";
 
 export interface Clock {
   /** Monotonic milliseconds. */
@@ -132,4 +133,6 @@ export interface Host {
   readonly dataFolder: Folder;
   /** Log segments. It may be the data folder. */
   readonly logFolder: Folder;
+  /** Without it, nothing is measured. */
+  readonly meter?: Meter;
 }

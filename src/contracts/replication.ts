@@ -90,6 +90,8 @@ export interface ReplicationReport {
   readonly lag: number;
   /** It is empty unless this server leads. */
   readonly learners: readonly LearnerReport[];
+  /** On a leader: the barriers that wait for a quorum to answer. */
+  readonly pendingSyncs?: number;
 }
 
 export interface LearnerReport {

@@ -73,7 +73,7 @@ export class Call {
   /** Ends the reply that the handler has begun, or writes one that has only the code. */
   finish(code: number): void {
     const { output } = this.connection;
-    if (this.replyStart < 0) output.reply(this.xid, code);
-    else output.writer.endSized(this.replyStart);
+    if (this.replyStart < 0) this.replyStart = output.beginReply(this.xid, code);
+    output.writer.endSized(this.replyStart);
   }
 }

@@ -1,4 +1,5 @@
 import type { Warn } from "../base/warnings.ts";
+import type { Meter } from "../contracts/meter.ts";
 import type { Connection } from "./connection.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -30,6 +31,7 @@ export class Connections {
     private readonly outbox: Pick<Outbox, "unsentBytes">,
     private readonly warn: Warn,
     private readonly closed: (connection: Connection) => void,
+    private readonly meter?: Meter,
   ) {}
 
   get all(): ReadonlySet<Connection> {
@@ -84,7 +86,11 @@ export class Connections {
   }
 
   closeOverdue(now: number): void {
-    for (const [connection, deadline] of this.deadlines) if (now > deadline) this.drop(connection, "it took too long");
+    for (const [connection, deadline] of this.deadlines) {
+      if (now <= deadline) continue;
+      if (connection.stage !== "established") this.meter?.count("sessionless_connections_expired");
+      this.drop(connection, "it took too long");
+    }
   }
 
   /** Returns whether the connection is still open. */

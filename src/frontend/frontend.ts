@@ -41,7 +41,7 @@ export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, H
 
 export interface FrontendParts {
   readonly settings: FrontendSettings;
-  readonly host: Pick<Host, "clock" | "random">;
+  readonly host: Pick<Host, "clock" | "random" | "meter">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
   readonly pulse: () => void;
@@ -74,9 +74,15 @@ export class Frontend {
 
   constructor(private readonly parts: FrontendParts) {
     const { settings, host, awake, warn, pulse, authority, serving, database, committedLog, answerWord, audit } = parts;
-    const { clock } = host;
-    this.outbox = new Outbox(clock, database);
-    this.connections = new Connections(settings, this.outbox, warn, (connection) => this.connectionClosed(connection));
+    const { clock, meter } = host;
+    this.outbox = new Outbox(clock, database, meter);
+    this.connections = new Connections(
+      settings,
+      this.outbox,
+      warn,
+      (connection) => this.connectionClosed(connection),
+      meter,
+    );
     this.forwarder = new Forwarder(settings, clock);
     this.leases = new Leases({
       clock,
@@ -86,7 +92,7 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
-    this.watches = new Watches({ settings, clock, pulse, authority, connections: this.connections });
+    this.watches = new Watches({ settings, clock, meter, pulse, authority, connections: this.connections });
     this.feeds = new Feeds({
       maxBytes: settings.limits.feedBytes,
       watches: this.watches,
@@ -107,7 +113,7 @@ export class Frontend {
       changes: (call) => feeds.handle(call),
       listChildren: (call) => listings.handle(call),
     };
-    const flow = { serving, connections, scheduler, forwarder, leases: this.leases };
+    const flow = { meter, serving, connections, scheduler, forwarder, leases: this.leases };
     this.handshakes = new Handshakes({ ...flow, settings, host, awake, database, answerWord });
     this.pipelineParts = {
       ...flow,
@@ -119,8 +125,8 @@ export class Frontend {
       linearizableReads: settings.linearizableReads,
       costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
-      logins: new Logins(awake, connections, watches),
-      responder: new Responder(handlers, database, authority, serving, connections, pulse),
+      logins: new Logins(awake, connections, watches, meter),
+      responder: new Responder(handlers, database, authority, serving, connections, pulse, host),
     };
     const dropSessions = (): void => this.dropSessions();
     const sessionEnded = (session: bigint, wasAsked: boolean): void => this.sessionEnded(session, wasAsked);

@@ -30,7 +30,7 @@ export type WordAnswerer = (word: string) => Iterable<string>;
 
 export interface HandshakeParts {
   readonly settings: HandshakeSettings;
-  readonly host: Pick<Host, "clock" | "random">;
+  readonly host: Pick<Host, "clock" | "random" | "meter">;
   readonly awake: AwakeClock;
   readonly serving: Serving;
   readonly database: Pick<Database, "tree" | "zxid">;
@@ -76,8 +76,10 @@ export class Handshakes {
     const frame = connection.input.peek();
     if (!frame) return;
     if (serving.mode === "waiting") this.waiting.add(client);
-    else if (!isAnswering(serving)) connections.close(connection);
-    else if (serving.mode === "readOnly" || scheduler.takeCredit(client)) {
+    else if (!isAnswering(serving)) {
+      this.parts.host.meter?.count("cnxn_closed_without_zk_server_running");
+      connections.close(connection);
+    } else if (serving.mode === "readOnly" || scheduler.takeCredit(client)) {
       connection.input.advance();
       this.connect(client, frame);
     }
@@ -109,6 +111,8 @@ export class Handshakes {
     const acceptsReadOnly = joining.hasReadOnlyFlag && frame.bool();
     connection.beginJoining(session, timeout);
     connection.output.countRequest();
+    host.meter?.count("connection_request_count");
+    if (session !== 0n) host.meter?.count("connection_revalidate_count");
 
     if (seen > database.zxid) {
       connections.refuse(connection.link.address, `it has seen zxid ${hex(seen)}, which is not applied here yet`);

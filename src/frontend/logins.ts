@@ -1,4 +1,5 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
+import type { Meter } from "../contracts/meter.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader, type Writer } from "../protocol/jute.ts";
 import type { Connection } from "./connection.ts";
@@ -13,6 +14,7 @@ export class Logins {
     private readonly awake: AwakeClock,
     private readonly connections: Pick<Connections, "close" | "setDeadline">,
     private readonly watches: Pick<Watches, "catchUp">,
+    private readonly meter?: Meter,
   ) {}
 
   /** Unless the connection is closed by then, `done` is told whether the session is to end. */
@@ -20,6 +22,7 @@ export class Logins {
     const { connections } = this;
     const answer = (code: number, token?: Buffer | null): void => {
       const writeToken = (out: Writer): unknown => token !== undefined && out.buffer(token);
+      if (code !== Code.Ok) this.meter?.count("auth_failed_count");
       this.watches.catchUp(connection);
       connection.output.reply(xid, code, writeToken, op === Op.auth ? 0n : undefined);
       connection.output.countAnswer(xid, op, 0);
@@ -38,6 +41,7 @@ export class Logins {
     }
     connection.login.addAuth(scheme, secret, (accepted, misdirected) => {
       if (!connection.isOpen) return;
+      if (scheme === "ensemble") this.meter?.count(accepted ? "ensemble_auth_success" : "ensemble_auth_fail");
       if (!misdirected) answer(accepted ? Code.Ok : Code.AuthFailed);
       if (accepted && !misdirected) done(false);
       else connections.close(connection);

@@ -1,4 +1,5 @@
 import type { Clock, Link } from "../contracts/host.ts";
+import type { Meter } from "../contracts/meter.ts";
 import { STATE_CONNECTED, Xid } from "../protocol/codes.ts";
 import { Writer } from "../protocol/jute.ts";
 import type { Database } from "../state/database.ts";
@@ -21,6 +22,7 @@ export class Outbox {
     private readonly clock: Clock,
     /** Each reply carries the last zxid applied. */
     readonly applied: Pick<Database, "epoch" | "counter">,
+    readonly meter?: Meter,
   ) {}
 
   lendWriter(to: Output): Writer {
@@ -122,6 +124,7 @@ export class Output {
     this.writer.view.setInt32(start + 8, epoch);
     this.writer.view.setInt32(start + 12, counter);
     this.writer.int(type).int(STATE_CONNECTED).byteString(path).endSized(start);
+    this.outbox.meter?.count("watch_bytes", this.writer.length - start);
     this.traffic.countEvent();
     this.outbox.traffic.countEvent();
   }
@@ -185,6 +188,7 @@ export class Output {
   }
 
   private send(writer: Writer): void {
+    this.outbox.meter?.count("response_bytes", writer.length);
     if (this.link.send([writer.written()])) this.outbox.takeBack(writer);
     else {
       this.socketBytes += writer.length;

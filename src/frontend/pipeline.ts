@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import type { AwakeClock } from "../base/awake-clock.ts";
 import { Queue } from "../base/queue.ts";
 import type { Clock, LinkHandler } from "../contracts/host.ts";
+import type { Meter } from "../contracts/meter.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import { type Operation, operationOf } from "../protocol/operations.ts";
@@ -34,6 +35,7 @@ const NOBODY: WriteWaiter = { beforeApply(): void {}, applied(): void {} };
 
 export interface PipelineParts {
   readonly clock: Clock;
+  readonly meter?: Meter;
   readonly awake: AwakeClock;
   readonly serving: Serving;
   /** With it, every read waits for the barrier that `sync` uses. */
@@ -92,6 +94,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   data(chunk: Buffer): void {
     const { connection } = this;
+    this.parts.meter?.count("bytes_received_count", chunk.length);
     const hasOlderInput = connection.input.buffered > 0 && this.parts.scheduler.awaitsCredit(this);
     connection.receive(chunk, hasOlderInput ? connection.arrivedAt : this.parts.clock.now());
     this.pump();
@@ -109,6 +112,8 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   }
 
   closed(): void {
+    if (this.connection.stage === "established" && this.intake !== "ended")
+      this.parts.meter?.count("connection_drop_count");
     this.parts.connections.forget(this.connection);
   }
 
@@ -142,6 +147,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const start = output.beginReply(request.xid, code);
     output.writer.copy(result.view, 0, result.length).endSized(start);
     output.countAnswer(request.xid, request.op, now - request.arrivedAt);
+    this.parts.meter?.wrote(now - request.arrivedAt, output.writer.length - start);
     if (code === Code.SessionMoved || code === Code.SessionExpired) this.parts.connections.close(connection);
     else this.answerReads(now, false);
     if (connection.input.buffered > 0) this.parts.scheduler.schedule(this);

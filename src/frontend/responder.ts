@@ -1,4 +1,5 @@
 import type { Authority } from "../auth/authority.ts";
+import type { Host } from "../contracts/host.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
 import { byOpcode, type OperationsOfKind, operationOf } from "../protocol/operations.ts";
@@ -9,6 +10,8 @@ import { type Connections, EARLY_FLUSH_BYTES } from "./connections.ts";
 import type { Serving } from "./serving.ts";
 
 export type Handlers = Record<OperationsOfKind<"read" | "local">, Handler>;
+
+const NODE_READS = new Set<number>([Op.getData, Op.exists, Op.getChildren, Op.getChildren2, Op.getACL]);
 
 /** Answers the requests that change nothing, as ZooKeeper's FinalRequestProcessor does. */
 export class Responder {
@@ -22,6 +25,7 @@ export class Responder {
     private readonly serving: Serving,
     private readonly connections: Connections,
     pulse: () => void,
+    private readonly host: Pick<Host, "clock" | "meter">,
   ) {
     this.handlers = byOpcode(handlers);
     this.call = new Call(database, authority, pulse);
@@ -41,9 +45,17 @@ export class Responder {
     if (code === ANSWERED_LATER) return;
     call.finish(code);
     connection.output.countAnswer(xid, op, latency);
+    if (this.host.meter?.wantsRead()) this.measure(op, code, latency);
     if (!handler) connections.drop(connection, `it sent the unknown opcode ${op}`);
     else if (op === Op.closeSession) connections.close(connection);
     else if (connection.output.backlog > EARLY_FLUSH_BYTES) connections.checkBacklog(connection);
+  }
+
+  /** The latency that is passed in ends where the connection's turn began, so it lacks the time of the answers. */
+  private measure(op: number, code: number, latency: number): void {
+    const { call, host } = this;
+    const path = code === Code.Ok && NODE_READS.has(op) ? call.path : "";
+    host.meter?.read(Math.max(latency, host.clock.now() - call.connection.arrivedAt), call.replyBytes, path);
   }
 
   private handlerFor(op: number): Handler | undefined {

@@ -2,6 +2,7 @@ import type { Authority } from "../auth/authority.ts";
 import { TurnBudget } from "../base/turn-budget.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Clock } from "../contracts/host.ts";
+import type { Meter, SummaryName } from "../contracts/meter.ts";
 import { EventType, Permission } from "../protocol/codes.ts";
 import { parentPath } from "../protocol/paths.ts";
 import type { Acl } from "../protocol/records.ts";
@@ -18,6 +19,13 @@ const MAX_QUEUED_BYTES = 32 * 1024 * 1024;
 /** The watches of closed connections are removed this many at a time. */
 const REAP_SLICE = 2000;
 
+const FIRED: Record<number, SummaryName> = {
+  [EventType.created]: "node_created_watch_count",
+  [EventType.deleted]: "node_deleted_watch_count",
+  [EventType.dataChanged]: "node_changed_watch_count",
+  [EventType.childrenChanged]: "node_children_watch_count",
+};
+
 export interface WatchSettings {
   readonly maxWatches: number;
   readonly limits: { readonly watchBytes: number };
@@ -26,6 +34,7 @@ export interface WatchSettings {
 export interface WatchParts {
   readonly settings: WatchSettings;
   readonly clock: Clock;
+  readonly meter?: Meter;
   readonly pulse: () => void;
   readonly authority: Authority;
   readonly connections: Pick<Connections, "checkBacklog" | "drop">;
@@ -138,6 +147,7 @@ export class Watches {
   private fire(kind: WatchKind, path: string, event: WatchEvent): void {
     const watched = this.table.find(kind, path);
     if (!watched) return;
+    this.parts.meter?.record(FIRED[event.type], watched.watches instanceof Map ? watched.watches.size : 1);
     if (watched.isOneShot) this.table.unlist(watched);
     this.queue.post(watched, event);
   }

@@ -4,12 +4,13 @@ import type { Config } from "../config/config.ts";
 import type { Link, LinkHandler, Log, PeerPort } from "../contracts/host.ts";
 import type { Address, Member } from "../contracts/membership.ts";
 import { formatAddress } from "../contracts/membership-text.ts";
+import type { Meter } from "../contracts/meter.ts";
 import type { Guard } from "./guard.ts";
 import { Listener } from "./listener.ts";
 import { sparingly } from "./log.ts";
 import { SocketLink } from "./socket-link.ts";
 import type { Sockets } from "./sockets.ts";
-import { type AdmittedPeer, remoteAddressOf, type Security } from "./transport.ts";
+import { type AdmittedClient, type AdmittedPeer, remoteAddressOf, type Security } from "./transport.ts";
 
 type PortKind = PeerPort | "client" | "secure";
 
@@ -21,6 +22,7 @@ export interface PortsContext {
   readonly guard: Guard;
   readonly sockets: Sockets;
   readonly security: Security;
+  readonly meter: Meter;
   readonly core: {
     acceptClient(link: Link, peer: ClientPeer): LinkHandler;
     acceptPeer(port: PeerPort, link: Link): LinkHandler;
@@ -102,7 +104,7 @@ export class Ports {
       }
       sockets.add(socket);
       if (isClient) {
-        const admitted = await security.acceptClient(socket, kind === "secure");
+        const admitted = await this.admitClient(socket, kind === "secure");
         this.handOver(admitted, (link) => core.acceptClient(link, admitted.peer));
       } else {
         this.handOver(await security.acceptPeer(socket, kind), (link) => core.acceptPeer(kind, link));
@@ -110,6 +112,22 @@ export class Ports {
     } catch (error) {
       socket.destroy();
       this.warn(`Refused ${from} on the port for ${PURPOSES[kind]}: ${(error as Error).message}`);
+    }
+  }
+
+  private async admitClient(socket: Socket, requiresTls: boolean): Promise<AdmittedClient> {
+    const { meter, security } = this.context;
+    meter.count("outstanding_tls_handshake");
+    try {
+      const admitted = await security.acceptClient(socket, requiresTls);
+      const isLocal = admitted.peer.address === "::1" || admitted.peer.address.startsWith("127.");
+      if (!admitted.peer.secure) meter.count(isLocal ? "non_mtls_local_conn_count" : "non_mtls_remote_conn_count");
+      return admitted;
+    } catch (error) {
+      meter.count("unsuccessful_handshake");
+      throw error;
+    } finally {
+      meter.count("outstanding_tls_handshake", -1);
     }
   }
 

@@ -39,11 +39,6 @@ export interface ReplicaReport extends ReplicationReport {
   readonly tree: TreeReport;
   /** The least among the voters. */
   readonly maxTreeBytes: number;
-  readonly fsyncs: {
-    readonly count: number;
-    readonly totalMs: number;
-    readonly maxMs: number;
-    readonly slowCount: number;
-  };
+  readonly fsyncs: { readonly slowCount: number };
   readonly newestSnapshot: SavedSnapshot | undefined;
 }

@@ -8,6 +8,7 @@ import { fromByteString } from "../protocol/paths.ts";
 import type { Sequencer } from "../sequencer/sequencer.ts";
 import type { Database } from "../state/database.ts";
 import type { EncodedAcl } from "../tree/acls.ts";
+import { type QuotaFigures, quotaFigures } from "../tree/quotas.ts";
 
 /** The long answers of `admin/`. They are read bit by bit while the server goes on, so they are not exact to one moment. */
 export class Listings {
@@ -25,6 +26,10 @@ export class Listings {
 
   connections(): Iterable<ConnectionReport> {
     return this.frontend.reportConnections();
+  }
+
+  quotas(): Iterable<QuotaFigures> {
+    return quotaFigures(this.database.tree);
   }
 
   acls(): EncodedAcl[] {

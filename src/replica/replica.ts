@@ -4,7 +4,7 @@ import { AwakeClock } from "../base/awake-clock.ts";
 import { KeepAlive } from "../base/keep-alive.ts";
 import { limitedWarnings, type Warn } from "../base/warnings.ts";
 import type { Auditor } from "../contracts/audit.ts";
-import { type Batch, BatchKind } from "../contracts/batch.ts";
+import type { Batch } from "../contracts/batch.ts";
 import type { EpochStart } from "../contracts/epochs.ts";
 import { Feature } from "../contracts/features.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
@@ -20,7 +20,6 @@ import { CommittedLog } from "../state/committed-log.ts";
 import { Database } from "../state/database.ts";
 import { Store } from "../storage/store.ts";
 import { TreeCapture } from "../tree/capture.ts";
-import { Transactions } from "../tree/transactions.ts";
 import { QuorumPeer } from "../zab/quorum-peer.ts";
 import type { AdminView, ReplicaReport, Role, SavedSnapshot } from "./admin-view.ts";
 import { Admission, capacityOf } from "./admission.ts";
@@ -36,8 +35,6 @@ export interface ReplicaHooks {
   readonly audit?: Auditor;
   /** A reconfig has committed. */
   membershipChanged?(membership: Membership): void;
-  /** A leader tells of each batch: its size, and the milliseconds since its first write was ordered. */
-  committed?(bytes: number, latency: number): void;
 }
 
 /** One whole server, without any I/O of its own. It wires the parts, and decides whether clients are served. */
@@ -113,7 +110,9 @@ export class Replica implements AdminView {
 
   /** Recovers from disk, a slice each turn. Clients may be handed in once it is `loaded`. */
   load(loaded: () => void): void {
+    const startedAt = this.host.clock.now();
     this.replication.load(() => {
+      this.host.meter?.record("dbinittime", this.host.clock.now() - startedAt);
       const { stopped } = this;
       this.state.enter({ mode: "waiting", since: this.awake.now() });
       loaded();
@@ -241,9 +240,7 @@ export class Replica implements AdminView {
     this.applier.apply(batch);
     this.store.snapshots.countApplied(batch.count, batch.bytes.length);
     this.state.sequencer?.applied();
-    if (!this.state.isLeading || batch.kind !== BatchKind.transactions) return;
-    const first = new Transactions(batch);
-    if (first.next()) this.hooks.committed?.(batch.bytes.length, Math.max(0, this.host.clock.wallTime() - first.time));
+    this.host.meter?.applied(batch);
   }
 
   private beforeTreeIsLost(): void {
@@ -278,6 +275,7 @@ export class Replica implements AdminView {
     const sequencer = leadership && new Sequencer(parts, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
     state.enter({ mode: "serving", epoch, sequencer });
+    host.meter?.serving(this.role);
     host.log.info(`Serving as ${this.role} in epoch ${epoch}, from zxid ${hex(database.zxid)}`, {
       event: "serving",
       role: this.role,

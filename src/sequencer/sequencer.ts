@@ -38,7 +38,7 @@ export interface SequencerSettings extends PrepareSettings, ReconfigSettings {
 
 export interface SequencerParts {
   readonly settings: SequencerSettings;
-  readonly host: Pick<Host, "clock" | "log" | "random">;
+  readonly host: Pick<Host, "clock" | "log" | "random" | "meter">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
   readonly pulse: () => void;
@@ -101,7 +101,7 @@ export class Sequencer {
     const { rules, awake, database, host, pulse, settings, warn } = parts;
     const { tree } = database;
     this.tracker = new SessionTracker(awake, settings.tickTime);
-    this.preparer = new Preparer(tree, rules, settings, warn, pulse);
+    this.preparer = new Preparer(tree, rules, settings, warn, pulse, parts.host.meter);
     this.window = new ProposalWindow(settings.limits.transactionBytes);
     this.proposer = new Proposer(leadership, this.preparer, this.window);
     this.closer = new SessionCloser(settings.limits, host.clock, this.preparer.pending, this.proposer);
@@ -197,6 +197,7 @@ export class Sequencer {
     do {
       const session = ended.length === 0 ? overdue.next().value : undefined;
       if (session) {
+        this.parts.host.meter?.count("stale_sessions_expired");
         this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`, {
           event: "session_expired",
           session: session.key.id,

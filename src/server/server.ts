@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Monitor } from "../admin/monitor.ts";
+import { Recorder } from "../admin/recorder.ts";
 import { answerWord } from "../admin/words.ts";
 import type { Config } from "../config/config.ts";
 import { describeBudget } from "../config/memory.ts";
@@ -115,21 +116,23 @@ export class NodeServer {
     const sockets = new Sockets();
     const network = new PeerDialer(guard, sockets, security, config.connectTimeout);
     const { interceptor } = this.options;
-    const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder };
+    const meter = new Recorder();
+    cleanUps.push(() => meter.close());
+    const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder, meter };
     const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, {
       authority: security.authority,
       audit: security.audit,
       answerWord: (word) => answerWord(monitor, word),
-      committed: (bytes, latency) => monitor.countCommit(bytes, latency),
       membershipChanged: (membership) => {
         security.membershipChanged(membership);
         this.adopt(membership);
       },
     });
     const core = interceptor?.wrapAcceptor(replica) ?? replica;
-    const ports = new Ports({ config, log, guard, sockets, security, core });
+    const ports = new Ports({ config, log, guard, sockets, security, core, meter });
     const monitor = new Monitor(
       replica,
+      meter,
       security.authority,
       config,
       sockets.fileLimit,

@@ -11,7 +11,7 @@ import { encodeSegmentHeader, Segment, SegmentReader } from "./segments.ts";
 import { loadSnapshot } from "./snapshot-files.ts";
 import { FIRST_STATE, readState, type SavedState, STATE_FILE } from "./state-file.ts";
 
-export type Folders = Pick<Host, "clock" | "dataFolder" | "logFolder">;
+export type Folders = Pick<Host, "clock" | "dataFolder" | "logFolder" | "meter">;
 
 const REPLAY_SLICE_BYTES = 1024 * 1024;
 const BLANK_CHECK_BYTES = 64 * 1024;
@@ -47,7 +47,7 @@ export class Recovery {
   ) {}
 
   *run(): Job {
-    const { dataFolder, logFolder } = this.host;
+    const { clock, dataFolder, logFolder, meter } = this.host;
     const allLogs = listFiles(logFolder, "log");
     const allSnapshots = listFiles(dataFolder, "snapshot");
     const saved = catchDamage(() => readState(dataFolder));
@@ -63,10 +63,15 @@ export class Recovery {
     const isCurrent = (file: DataFile): boolean => file.generation === this.state.generation;
     const snapshots = allSnapshots.filter(isCurrent);
     this.commit = this.state.committed;
+    const startedAt = clock.now();
     yield* this.loadNewestSound(snapshots);
+    const loadedAt = clock.now();
     const logs = allLogs.filter(isCurrent);
     if (this.isUnfinished(logs.at(-1))) this.unfinishedSegment = logs.pop();
     this.damage = (yield* this.replay(logs)) ?? this.checkEnd(snapshots.at(-1)?.zxid ?? 0n);
+    meter?.record("startup_snap_load_time", loadedAt - startedAt);
+    meter?.record("startup_txns_load_time", clock.now() - loadedAt);
+    meter?.record("startup_txns_loaded", this.replayedCount);
   }
 
   /** A segment gets its first record only once the state file names it. */

@@ -126,7 +126,8 @@ export class Snapshots {
   }
 
   private *write(head: SnapshotHead, source: SnapshotSource, logFlushed: Step): Job {
-    const { dataFolder } = this.host;
+    const { clock, dataFolder, meter } = this.host;
+    const startedAt = clock.now();
     const writer = new SnapshotWriter(dataFolder, `zabra-${this.generation}.snapshot.tmp`, head);
     let rushed = 0;
     for (let chunk = source.next(); chunk && !this.retired; chunk = source.next()) {
@@ -153,6 +154,7 @@ export class Snapshots {
     yield renamed(dataFolder, writer.name, file.name);
     yield synced(dataFolder);
     this.adopt(file, writer.size);
+    meter?.record("snapshottime", clock.now() - startedAt);
     this.host.log.debug(`Took a snapshot of ${writer.size} bytes at zxid ${hex(head.zxid)}`);
   }
 

@@ -278,7 +278,8 @@ export class Store implements Journal {
     }
     const started = this.host.clock.now();
     yield* log.append(entries);
-    this.fsyncs.add(this.host.clock.now() - started);
+    const transactions = entries.reduce((sum, { batch }) => sum + (batch?.count ?? 0), 0);
+    this.fsyncs.add(this.host.clock.now() - started, transactions);
     this.durableCommit = entries[entries.length - 1].commit;
     for (const { batch } of entries.splice(0)) this.unsyncedBytes -= batch?.bytes.length ?? 0;
     this.reportDurable();

@@ -1,3 +1,4 @@
+import type { Meter } from "../contracts/meter.ts";
 import { ANY_VERSION, Code, CreateFlag, MAX_TTL_MS, Op, Permission } from "../protocol/codes.ts";
 import { MalformedError, type Reader, viewOf, type Writer } from "../protocol/jute.ts";
 import { fromByteString, parentPath, pathFault } from "../protocol/paths.ts";
@@ -55,6 +56,7 @@ export class Preparer {
     private readonly settings: PrepareSettings,
     private readonly warn: (topic: string, message: string) => void,
     private readonly pulse: () => void = () => {},
+    private readonly meter?: Meter,
   ) {
     this.pending = new PendingTree(tree);
   }
@@ -306,6 +308,7 @@ export class Preparer {
     if (bytes < 0 && settings.quotaAllowsShrinking) return Code.Ok;
     const breach = settings.enforceQuota && hasQuotas(tree) ? quotaBreach(tree, path, count, bytes) : undefined;
     if (breach) this.warn("quota", breach.message);
+    if (breach?.hard) this.meter?.quotaExceeded(path);
     return breach?.hard ? Code.QuotaExceeded : Code.Ok;
   }
 

@@ -13,6 +13,36 @@ export interface Breach {
   readonly message: string;
 }
 
+export interface QuotaFigures {
+  readonly path: string;
+  /** The hard limit if there is one, or else the soft one, or else -1. */
+  readonly countLimit: number;
+  readonly bytesLimit: number;
+  readonly countUsage: number;
+  readonly bytesUsage: number;
+}
+
+/** Clients decide how many quotas there are, and a listing of them takes one turn. */
+const MAX_LISTED_NODES = 3000;
+
+export function* quotaFigures(tree: Tree): Generator<QuotaFigures> {
+  const { nodes } = tree;
+  let node = QUOTA_NODE;
+  for (let seen = 0; node !== NO_NODE && seen < MAX_LISTED_NODES; seen++, node = nodes.following(node, QUOTA_NODE)) {
+    const [limitsNode, stats] = [childOf(tree, node, LIMITS), childOf(tree, node, STATS)];
+    if (limitsNode === NO_NODE || stats === NO_NODE) continue;
+    const [limits, usage] = [readFigures(tree, limitsNode), readFigures(tree, stats)];
+    const limit = (hard: string, soft: string): number => limits(limits(hard) >= 0 ? hard : soft);
+    yield {
+      path: nodes.path(node).slice(QUOTA_PATH.length),
+      countLimit: limit("countHardLimit", "count"),
+      bytesLimit: limit("byteHardLimit", "bytes"),
+      countUsage: usage("count"),
+      bytesUsage: usage("bytes"),
+    };
+  }
+}
+
 export function hasQuotas(tree: Tree): boolean {
   return tree.nodes.get(QUOTA_NODE, Field.numChildren) > 0;
 }

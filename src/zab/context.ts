@@ -1,6 +1,7 @@
 import type { EndCause } from "../base/log-events.ts";
 import type { ReplicationParts } from "../contracts/replication.ts";
 import type { History } from "./history.ts";
+import type { JavaPeers } from "./java-peers.ts";
 import type { NoticeRecord } from "./notices.ts";
 
 /** What the roles of one server share. */
@@ -10,6 +11,7 @@ export interface Context extends ReplicationParts {
   readonly history: History;
   readonly notices: NoticeRecord;
   readonly commonFeatures: () => number;
+  readonly javaPeers: JavaPeers;
 }
 
 /** Why a server stopped leading or following. */

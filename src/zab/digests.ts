@@ -27,6 +27,9 @@ export class DigestCheck {
     const own = this.context.history.digestAt(zxid);
     if (own === undefined) return;
     const differsSince = digest === own ? undefined : (this.latest.get(learner)?.differsSince ?? zxid);
+    if (digest !== own && this.latest.get(learner)?.differsSince === undefined) {
+      this.context.host.meter?.count("digest_mismatches_count");
+    }
     this.latest.set(learner, { zxid, difference: (digest - own) | 0, differsSince });
     for (const suspect of learners) this.judge(learners, suspect);
   }

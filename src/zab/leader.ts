@@ -107,6 +107,10 @@ export class Leader implements Upstream, Leadership {
     return this.context.commonFeatures();
   }
 
+  get pendingSyncs(): number {
+    return this.rounds.waitingCount;
+  }
+
   private get hasEnded(): boolean {
     return this.phase.name === "ended";
   }
@@ -258,6 +262,7 @@ export class Leader implements Upstream, Leadership {
 
   private hear(learner: LearnerHandler, message: Message): void {
     if (message.type === "ack") learner.acknowledge(message.zxid);
+    else if (message.type === "leaving") this.drop(learner, "it is stopping", "info");
     else if (message.type === "ackEpoch" && learner.epochAcknowledged()) {
       if (learner.dataState === "intact") this.noticeReports.set(learner.id, message);
       if (!this.discovery.isEstablished) this.discovery.confirmAcksBy(this.beginRound());
@@ -283,14 +288,17 @@ export class Leader implements Upstream, Leadership {
     });
   }
 
-  private drop(learner: LearnerHandler, reason: string): void {
+  private drop(learner: LearnerHandler, reason: string, level: "info" | "warn" = "warn"): void {
     if (this.hasEnded || !this.learners.includes(learner)) return;
     learner.close();
     this.learners = this.learners.filter((other) => other !== learner);
     // It may yet lose its disk, and go back to an earlier leader.
     this.noticeReports.delete(learner.id);
     if (learner.phase === "upToDate") {
-      this.context.host.log.warn(`Lost server ${learner.id}: ${reason}`, { event: "learner_lost", server: learner.id });
+      this.context.host.log[level](`Lost server ${learner.id}: ${reason}`, {
+        event: "learner_lost",
+        server: learner.id,
+      });
       this.context.application.originLost(learner.origin);
     }
   }
@@ -365,6 +373,7 @@ export class Leader implements Upstream, Leadership {
     const { history } = this.context;
     if (this.builder.count === 0) return;
     assert(epochOf(history.last) === this.epoch, "a leader proposes in an epoch that is not its own");
+    this.context.host.meter?.count("proposal_count", this.builder.count);
     history.append(this.builder.close(history.last, history.last + 1n, history.commit));
   }
 

@@ -60,7 +60,8 @@ export class LearnerHandler implements Vote {
   private snap: Snap | undefined = undefined;
   /** One read of the log or the snapshot is under way at a time. The end of each pumps again. */
   private isReading = false;
-  private readonly unacked = new Queue<{ readonly zxid: bigint; readonly bytes: number }>();
+  private wasSentSnapshot = false;
+  private readonly unacked = new Queue<{ readonly zxid: bigint; readonly bytes: number; readonly sentAt: number }>();
   private unackedBytes = 0;
   private readonly nextPump: TurnTask;
 
@@ -149,6 +150,7 @@ export class LearnerHandler implements Vote {
     assert(this.hasCaughtUp && this.countsInQuorums, "a learner may serve before it has caught up");
     this.pump();
     this.phase = "upToDate";
+    this.context.host.meter?.count(this.wasSentSnapshot ? "snap_count" : "diff_count");
     this.link.send({ type: "upToDate", origin: this.origin, ...count });
   }
 
@@ -160,6 +162,7 @@ export class LearnerHandler implements Vote {
     for (let first = this.unacked.at(0); first && first.zxid <= zxid; first = this.unacked.at(0)) {
       this.unackedBytes -= first.bytes;
       this.unacked.shift();
+      if (this.phase === "upToDate") this.context.host.meter?.acknowledged(this.id, this.progressAt - first.sentAt);
     }
   }
 
@@ -209,7 +212,7 @@ export class LearnerHandler implements Vote {
     this.link.sendBatch(batch);
     this.sent = batch.last;
     if (batch.commit > this.commitSent) this.commitSent = batch.commit;
-    this.unacked.push({ zxid: batch.last, bytes: batch.bytes.length });
+    this.unacked.push({ zxid: batch.last, bytes: batch.bytes.length, sentAt: this.context.awake.now() });
     this.unackedBytes += batch.bytes.length;
   }
 
@@ -266,6 +269,7 @@ export class LearnerHandler implements Vote {
     }
     assert(file.head.zxid <= this.context.history.commit, "a snapshot holds what is not committed");
     snap.file = file;
+    this.wasSentSnapshot = true;
     this.link.send({ type: "snap", epochs: [], ...file.head, forced: snap.forced });
     this.readEnded();
   }

@@ -126,6 +126,7 @@ export class Learner implements PeerListener, Upstream {
       history.append(batch);
     }
     this.matched = batch.last;
+    this.context.host.meter?.received(batch);
     this.madeProgress();
     this.endOfTurn.request();
   }
@@ -219,6 +220,10 @@ export class Learner implements PeerListener, Upstream {
     const { phase } = this;
     assert(phase.name !== "ended", "a learner has ended twice");
     this.phase = { name: "ended" };
+    if (ending.cause === "stopping" && phase.name === "broadcast") {
+      this.link.send({ type: "leaving" });
+      this.link.end();
+    }
     this.link.destroy();
     if (phase.name === "snap") phase.into?.file.abandon();
     this.ended(ending, phase.name === "broadcast");

@@ -86,6 +86,8 @@ const MESSAGES = {
   pong: [35, { round: "count", applied: "zxid", digest: "int" }],
   request: [36, { payload: "bytes" }],
   barrier: [37, { id: "count" }],
+  /** It was told to stop, so the end of its link is no cause for a warning. */
+  leaving: [47, {}],
 
   // The leader sends these over the quorum port. DIFF is a run of batches, TRUNC a batch that differs from the learner's,
   // and NEWLEADER the batch that opens the epoch, so those three need no message.

@@ -8,6 +8,7 @@ import { formatMember } from "../contracts/membership-text.ts";
 import { MalformedError, type Reader, Writer } from "../protocol/jute.ts";
 import { Splitter } from "../protocol/splitter.ts";
 import type { Context } from "./context.ts";
+import { JAVA_PEER } from "./java-peers.ts";
 import { type Message, PROTOCOL_VERSION, readMessage, writeMessage } from "./messages.ts";
 
 /** The dialling server sends its id as a long. A Java server takes it for an old peer's and answers, which is how we tell it. */
@@ -177,6 +178,7 @@ export class PeerLink implements LinkHandler {
   }
 
   private fail(fault: string): void {
+    if (fault === JAVA_PEER) this.context.javaPeers.heard(this.link.address);
     const reason = `the peer at ${this.link.address} ${fault}`;
     this.context.warn("bad peer", `Hung up, because ${reason}`, { event: "bad_peer", address: this.link.address });
     this.link.destroy();
@@ -189,9 +191,6 @@ export class PeerLink implements LinkHandler {
     this.sliced = output.length;
   }
 }
-
-const JAVA_PEER =
-  "is an Apache ZooKeeper server. Zabra and Java servers cannot share an ensemble: stop them all, then start Zabra on each";
 
 /** The other end broke the protocol, which costs it the link. Its message reads on from "the peer". */
 export class PeerError extends Error {}

@@ -11,6 +11,7 @@ import type { Context, Ended, Ending } from "./context.ts";
 import { chooseLeader, hasForked, outranks } from "./election.ts";
 import { ElectionLinks } from "./election-links.ts";
 import { History } from "./history.ts";
+import { JavaPeers } from "./java-peers.ts";
 import { Leader } from "./leader.ts";
 import { LeaderElection } from "./leader-election.ts";
 import { Learner } from "./learner.ts";
@@ -55,6 +56,7 @@ export class QuorumPeer implements Replication {
       history: this.history,
       notices: new NoticeRecord(),
       commonFeatures: () => this.features,
+      javaPeers: new JavaPeers(parts.awake),
       process: parts.host.random.bytes(4).readInt32BE(0) | 1,
     };
     this.links = new ElectionLinks(
@@ -191,7 +193,10 @@ export class QuorumPeer implements Replication {
       case "flushing":
         return "it waits for its own disk";
       case "looking":
-        return explainWait(this.history, this.status(), links.statuses(), (id) => links.fault(id));
+        return (
+          this.context.javaPeers.explanation ??
+          explainWait(this.history, this.status(), links.statuses(), (id) => links.fault(id))
+        );
     }
   }
 
@@ -200,7 +205,10 @@ export class QuorumPeer implements Replication {
     const { serverId } = this.context.settings;
     const self = history.member(serverId);
     const report = { self, isVoter: history.isVoter(serverId), leader: undefined, lag: 0, learners: [] };
-    if (activity.name === "leading") return { ...report, leader: self, learners: activity.role.reportLearners() };
+    if (activity.name === "leading") {
+      const { role } = activity;
+      return { ...report, leader: self, learners: role.reportLearners(), pendingSyncs: role.pendingSyncs };
+    }
     if (activity.name === "following") return { ...report, leader: activity.role.leader, lag: activity.role.lag };
     return report;
   }
@@ -278,6 +286,7 @@ export class QuorumPeer implements Replication {
       (leaderId: number): Ended =>
       (ending, wasServing) =>
         this.roleEnded(leaderId, ending, wasServing);
+    if (decision.action === "follow" || decision.action === "stand") context.host.meter?.elected();
     if (decision.action === "follow") {
       const leader = links.member(decision.id);
       assert(leader, "a status came from a server that was not dialled");
@@ -318,6 +327,7 @@ export class QuorumPeer implements Replication {
   }
 
   private lookOnceFlushed(): void {
+    this.context.host.meter?.looking();
     const { application, journal } = this.context;
     this.activity = { name: "flushing" };
     const look = (): void => {

@@ -20,6 +20,10 @@ export class Rounds {
     return (this.waiting.at(0)?.round ?? 0) > this.current;
   }
 
+  get waitingCount(): number {
+    return this.waiting.length;
+  }
+
   begin(): number {
     return ++this.current;
   }

@@ -16,10 +16,15 @@ export async function adminServer(settings: Settings = {}, id = 1) {
   const adminPort = Number(settings["admin.serverPort"] ?? (await freePort()));
   const logged: string[] = [];
   const note = (line: string) => void logged.push(line);
+  const warned: string[] = [];
+  const warn = (line: string) => {
+    note(line);
+    warned.push(line);
+  };
   const server = await startServer({
     dataDir: join(tempFolder({ "data/myid": `${id}` }), "data"),
     clientPort: Number(settings.clientPort ?? (await freePort())),
-    log: { debug() {}, info: note, warn: note, error: note },
+    log: { debug() {}, info: note, warn, error: note },
     settings: {
       forceSync: "no",
       preAllocSize: 64,
@@ -35,6 +40,7 @@ export async function adminServer(settings: Settings = {}, id = 1) {
     id,
     server,
     logged,
+    warned,
     url,
     port,
     adminPort,

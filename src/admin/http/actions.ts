@@ -39,6 +39,7 @@ async function snapshot(call: CommandCall): Promise<Download> {
   if (isStreamed && clearance !== "everything") await requireSightOf(replica.listings.acls(), clearance, signal);
   requireQuorum(monitor);
   const wait = monitor.snapshotAskedAt + config.admin.rateLimiterInterval - performance.now();
+  if (wait > 0) monitor.recorder.count("snapshot_rate_limited_count");
   if (wait > 0) throw new Refusal(429, `admin.rateLimiterIntervalInMS allows the next in ${Math.ceil(wait / 1000)} s`);
   monitor.snapshotAskedAt = performance.now();
 
@@ -51,6 +52,9 @@ async function snapshot(call: CommandCall): Promise<Download> {
     const snapshot = taken?.();
     if (snapshot === "superseded") throw new Refusal(503, "This server has synced anew meanwhile. Try again.");
     return snapshot;
+  }).catch((error) => {
+    monitor.recorder.count("snapshot_error_count");
+    throw error;
   });
 
   const headers = { last_zxid: hex(file.zxid), snapshot_size: String(size) };

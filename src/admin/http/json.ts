@@ -1,4 +1,5 @@
 import { printable } from "../../base/printable.ts";
+import { Decimal } from "../summary.ts";
 
 /** An object whose fields are found as they are written. */
 export class Fields {
@@ -10,7 +11,7 @@ export class Fields {
  * iterable is an array. The layout is that of ZooKeeper's answers, which scripts search with grep.
  */
 export function* jsonPieces(value: unknown, indent = ""): Generator<string> {
-  if (typeof value === "bigint") yield String(value);
+  if (typeof value === "bigint" || value instanceof Decimal) yield String(value);
   else if (typeof value !== "object" || value === null) yield printable(JSON.stringify(value ?? null));
   else if (Symbol.iterator in value) {
     let separator = "";
