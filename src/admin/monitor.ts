@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import type { Authority } from "../auth/authority.ts";
 import type { Config } from "../config/config.ts";
 import type { Member } from "../contracts/membership.ts";
-import { VERSION } from "../protocol/version.ts";
+import { FULL_VERSION } from "../protocol/version.ts";
 import type { AdminView } from "../replica/admin-view.ts";
 import { LoopDelay } from "./loop-delay.ts";
 import type { Recorder } from "./recorder.ts";
@@ -34,7 +34,7 @@ export class Monitor {
     // As CommonJS, or in a CommonJS bundle, the module has no URL.
     const file = import.meta.url ? new URL(import.meta.url) : __filename;
     const built = statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date(0);
-    return `3.9.5-zabra-${VERSION}, built on ${built.toISOString().slice(0, 16).replace("T", " ")} UTC`;
+    return `${FULL_VERSION}, built on ${built.toISOString().slice(0, 16).replace("T", " ")} UTC`;
   }
 
   /** A read-only server answers too. */

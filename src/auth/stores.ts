@@ -81,7 +81,10 @@ export interface Stores {
 }
 
 /** Reads stores in the PEM, PKCS12 or JKS format into options for TLS. As in Java, any certificate may be trusted. */
-export async function readStores({ keyStore, trustStore }: Stores): Promise<ConnectionOptions> {
+export async function readStores(
+  { keyStore, trustStore }: Stores,
+  { checksHost = true } = {},
+): Promise<ConnectionOptions> {
   const own = keyStore && (await loadKeyStore(keyStore));
   const trusted = trustStore && (await loadTrustStore(trustStore)).certificates;
   const trust = trusted && new Trust(trusted);
@@ -92,7 +95,7 @@ export async function readStores({ keyStore, trustStore }: Stores): Promise<Conn
     allowPartialTrustChain: true,
     checkServerIdentity(host, shown) {
       const why = trust?.whyRefused(chainOf(shown as DetailedPeerCertificate));
-      if (!why) return checkServerIdentity(host, shown);
+      if (!why) return checksHost ? checkServerIdentity(host, shown) : undefined;
       return new Error(`the trust store ${trustStore?.location} does not vouch for the server: ${why}`);
     },
   };

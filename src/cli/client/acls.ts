@@ -33,9 +33,13 @@ export function grantsAnyone(acl: readonly Acl[], needed: number): boolean {
   return needed === 0 || acl.some(({ scheme, perms }) => scheme === "world" && (perms & needed) === needed);
 }
 
-function formatEntry({ scheme, id, perms }: Acl): string {
+export function lettersOf(perms: number): string {
   const letters = Object.entries(LETTERS).flatMap(([letter, bit]) => (perms & bit ? letter : []));
-  return `${scheme}:${id}:${letters.join("")}`;
+  return letters.join("");
+}
+
+function formatEntry({ scheme, id, perms }: Acl): string {
+  return `${scheme}:${id}:${lettersOf(perms)}`;
 }
 
 export async function showOrSetAcl(

@@ -34,12 +34,12 @@ export function valueFields(data: Buffer): { data: string } | { base64: string }
 }
 
 /** Under zkCli's names. */
-export function statLines(stat: Stat): string[] {
+export function statLines(stat: Stat, formatTime = (time: number) => new Date(time).toISOString()): string[] {
   const fields = {
     cZxid: hex(stat.czxid),
-    ctime: new Date(stat.ctime).toISOString(),
+    ctime: formatTime(stat.ctime),
     mZxid: hex(stat.mzxid),
-    mtime: new Date(stat.mtime).toISOString(),
+    mtime: formatTime(stat.mtime),
     pZxid: hex(stat.pzxid),
     cversion: stat.cversion,
     dataVersion: stat.version,

@@ -19,7 +19,7 @@ const INTERRUPTED = 130;
 const holdsSecret = (line: string): boolean => /^\s*addauth\b/.test(line);
 
 /** As in zkCli, quotes count only around a whole word, so that JSON can be typed as it is. */
-function splitWords(line: string): string[] {
+export function splitWords(line: string): string[] {
   return [...line.matchAll(/"([^"]*)"(?=\s|$)|'([^']*)'(?=\s|$)|\S+/g)].map(([word, double, single]) => {
     if (double === undefined && single === undefined && /^["']/.test(word)) {
       throw new InvalidArgumentError("A quote is not closed.");
@@ -53,6 +53,10 @@ async function complete(zk: Client, line: string): Promise<[string[], string]> {
     const names = commands(zk, {}, []).commands.flatMap((command) => [command.name(), ...command.aliases()]);
     return [[...names, "help"].filter((name) => name.startsWith(word)).map((name) => `${name} `), word];
   }
+  return [await completePath(zk, word), word];
+}
+
+export async function completePath(zk: Client, word: string): Promise<string[]> {
   const paths: string[] = [];
   try {
     for await (const { path } of zk.listChildren(parentPath(word), { signal: AbortSignal.timeout(2000) })) {
@@ -61,7 +65,7 @@ async function complete(zk: Client, line: string): Promise<[string[], string]> {
   } catch {
     // What cannot be listed has no completions.
   }
-  return [paths.sort(), word];
+  return paths.sort();
 }
 
 /** From a pipe it runs a script, and the exit status is that of the last command that failed. */
