@@ -19,6 +19,8 @@ export interface AuthorityOptions {
   /** They must not throw or reject: `guardProvider` sees to that for plug-ins. */
   readonly providers?: readonly AuthProvider[];
   readonly requiredSchemes?: readonly string[];
+  /** Besides the super user, these may see and stop what clients do. Each is as in an ACL. */
+  readonly operators?: readonly Identity[];
   readonly sasl?: SaslPolicy;
   readonly warn?: LoginPolicy["warn"];
   readonly resume?: LoginPolicy["resume"];
@@ -42,6 +44,7 @@ export class Authority {
   private readonly skipAcl: boolean;
   private readonly providers = new Map<string, AuthProvider>();
   private readonly policy: LoginPolicy;
+  private readonly operators: readonly Identity[];
   private readonly grants = new WeakMap<readonly Acl[], WeakMap<readonly Identity[], number>>();
 
   constructor(options: AuthorityOptions = {}) {
@@ -49,6 +52,7 @@ export class Authority {
     const digest = digestEnabled ? [digestProvider(options.superDigest, options.digestAlgorithm)] : [];
     for (const provider of [ipProvider, ...digest, ...providers]) this.providers.set(provider.scheme, provider);
     this.skipAcl = options.skipAcl ?? false;
+    this.operators = options.operators ?? [];
     this.policy = { providers: this.providers, requiredSchemes, sasl, warn, resume: options.resume ?? queueMicrotask };
   }
 
@@ -60,6 +64,14 @@ export class Authority {
       }
     } else if ((this.granted(acl, identities) & permission) !== 0) return true;
     return this.skipAcl || acl.length === 0 || identities.some(({ scheme }) => scheme === SUPER_USER.scheme);
+  }
+
+  /** No ACL grants this, and neither does `skipACL`. */
+  isOperator(identities: readonly Identity[]): boolean {
+    return (
+      identities.some(({ scheme }) => scheme === SUPER_USER.scheme) ||
+      this.operators.some((operator) => this.covers(operator, identities))
+    );
   }
 
   /** The list to store for one that a client sent, or undefined if it is invalid. */
@@ -119,7 +131,7 @@ export class Authority {
     return bits;
   }
 
-  private covers(entry: Acl, identities: readonly Identity[]): boolean {
+  private covers(entry: Identity, identities: readonly Identity[]): boolean {
     const provider = this.providers.get(entry.scheme);
     if (!provider) return false;
     for (const { scheme, id } of identities) {
@@ -128,7 +140,8 @@ export class Authority {
     return false;
   }
 
-  private isValid(entry: Acl): boolean {
+  /** Whether an ACL could name it. */
+  isValid(entry: Identity): boolean {
     const provider = this.providers.get(entry.scheme);
     return provider ? (provider.isValid?.(entry.id) ?? entry.id !== "") : isAnyone(entry);
   }

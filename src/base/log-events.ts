@@ -37,7 +37,18 @@ export type LogEvent =
   | { event: "id_clash"; server: number }
   | { event: "digest_mismatch"; server: number; zxid: bigint }
   | { event: "bad_peer" | "connection_refused" | "connection_dropped"; address: string }
-  | { event: "session_expired"; session: bigint; timeout: number }
+  | {
+      event: "session_opened" | "session_resumed" | "session_closed";
+      session: bigint;
+      address: string;
+      logins: readonly string[];
+    }
+  | { event: "session_lines_left_out"; count: number }
+  | { event: "session_expired" | "session_killed"; session: bigint; timeout: number; address?: string }
+  | { event: "operator_act"; act: string }
+  | { event: "operator_refused"; address: string }
+  | { event: "limit_ended"; target: string }
+  | { event: "settings_changed" }
   | { event: "slow_fsync"; ms: number }
   | { event: "torn_write_cut"; file: string }
   | { event: "damage_found"; file: string; remedy: Remedy }

@@ -5,19 +5,18 @@ import { parsePastPoint, parsePath } from "./data/arguments.ts";
 import { Exit, exitCodeOf } from "./exit-codes.ts";
 import { action, addNodeCommands, parseZxid, type Setting } from "./node-commands.ts";
 
-const LONG_LIVED = ["watch", "shell", "undo"];
+const LONG_LIVED = ["watch", "shell", "undo", "top"];
 const PLANNING_FLAGS = ["to", "log", "backup", "onlyMissing", "acls", "dryRun"];
 
-export function registerClientCommands(program: Command): void {
-  addConnectionFlags(program.enablePositionalOptions().option("--json", "print JSON"));
-
-  const setting: Setting = {
+/** Its commands become those of `parent`, and each opens a session of its own. */
+export function settingUnder(parent: Command, isOperatorTool = false): Setting {
+  return {
     readsStdin: true,
     command(name, description, examples = "") {
-      const command = program
+      const command = parent
         .command(name)
         .description(description)
-        .helpGroup("Client:")
+        .helpGroup(parent.parent ? "Commands:" : "Client:")
         .option("--json", "print JSON");
       command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : Exit.usage));
       return addConnectionFlags(command.addHelpText("after", `\nExamples:\n${examples.replace(/^/gm, "  ")}`));
@@ -29,7 +28,10 @@ export function registerClientCommands(program: Command): void {
         process.exit(error.code === "EPIPE" ? 0 : Exit.failure);
       });
       try {
-        const zk = await connectWith(command.optsWithGlobals(), LONG_LIVED.includes(command.name()));
+        const zk = await connectWith(
+          { ...command.optsWithGlobals(), isOperatorTool },
+          LONG_LIVED.includes(command.name()),
+        );
         await work(zk).finally(() => zk.close());
       } catch (error) {
         process.exitCode ||= exitCodeOf(error);
@@ -37,6 +39,12 @@ export function registerClientCommands(program: Command): void {
       }
     },
   };
+}
+
+export function registerClientCommands(program: Command): void {
+  addConnectionFlags(program.enablePositionalOptions().option("--json", "print JSON"));
+
+  const setting = settingUnder(program);
   addNodeCommands(setting);
 
   setting

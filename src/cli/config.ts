@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { addSettingCommands } from "./admin/on-call-commands.ts";
+import { settingUnder } from "./client-commands.ts";
 import { defineOption } from "./define-option.ts";
 
 const EXAMPLES = `
@@ -9,9 +11,8 @@ Examples:
 The exit status is 1 if there is an error, and 0 if there are at most warnings.`;
 
 export function registerConfig(program: Command): void {
-  program
-    .command("config")
-    .description("work with zoo.cfg")
+  const config = program.command("config").description("check a zoo.cfg, or change settings on running servers");
+  config
     .command("check")
     .description("find mistakes in a zoo.cfg, and between the files of several servers")
     .argument("<[id=]zoo.cfg...>", "one file for each server")
@@ -21,4 +22,5 @@ export function registerConfig(program: Command): void {
       const { checkConfigs } = await import("./config-check.ts");
       await checkConfigs(files, flags.D);
     });
+  addSettingCommands(settingUnder(config, true));
 }

@@ -9,6 +9,8 @@ export interface ConnectionFlags extends SecurityFlags {
   readonly connectTimeout?: number;
   readonly sessionTimeout?: number;
   readonly maxRequestBytes?: number;
+  /** It is no flag: the commands that must reach an ensemble whatever its limits set it. */
+  readonly isOperatorTool?: boolean;
 }
 
 export function wholeNumber(least: number, most = 2 ** 31 - 1): (text: string) => number {
@@ -39,12 +41,13 @@ export function serverOf({ server }: ConnectionFlags): string {
 
 export async function connectWith(flags: ConnectionFlags, renewSession = false): Promise<Client> {
   const { connect } = await import("../client/index.ts");
-  const { connectTimeout = 5000, sessionTimeout, maxRequestBytes } = flags;
+  const { connectTimeout = 5000, sessionTimeout, maxRequestBytes, isOperatorTool } = flags;
   const auth = (flags.auth ?? (process.env.ZABRA_AUTH ? [process.env.ZABRA_AUTH] : [])).map((login) => {
     const [, scheme, credentials] = /^([^:]+):(.*)$/s.exec(login) ?? [];
     if (scheme && (scheme !== "digest" || credentials.includes(":"))) return { scheme, credentials };
     throw new InvalidArgumentError("A login is written as scheme:credentials, such as digest:user:password.");
   });
   const security = await securityOptions(flags);
-  return connect(serverOf(flags), { ...security, auth, connectTimeout, sessionTimeout, maxRequestBytes, renewSession });
+  const options = { auth, connectTimeout, sessionTimeout, maxRequestBytes, renewSession, isOperatorTool };
+  return connect(serverOf(flags), { ...security, ...options });
 }

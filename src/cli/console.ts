@@ -39,7 +39,7 @@ async function start(flags: ConsoleFlags): Promise<RunningConsole> {
   const { startConsole } = await import("../console/index.ts");
   const { host, port, allowHost: allowedHosts, readOnly } = flags;
   const { tls } = await securityOptions(flags);
-  const connect = () => connectWith(flags, true);
+  const connect = () => connectWith({ ...flags, isOperatorTool: true }, true);
   return startConsole({ servers: serverOf(flags), connect, tls, host, port, allowedHosts, readOnly });
 }
 
@@ -49,7 +49,7 @@ async function serveConsole(flags: ConsoleFlags): Promise<void> {
     import("../base/printable.ts"),
   ]);
   try {
-    await (await connectWith(flags)).close();
+    await (await connectWith({ ...flags, isOperatorTool: true })).close();
   } catch (error) {
     // A wrong login will not mend itself, but an ensemble that is down is worth watching.
     if (!(error instanceof ConnectError)) throw error;

@@ -18,7 +18,8 @@ async function runEnsemble({ size }: { size: number }): Promise<void> {
     import("../host/log.ts"),
   ]);
   const log = createLog({ level: "warn", format: "text", write: (line) => console.error(line) });
-  const ensemble = await startEnsemble({ size, log, settings: { "4lw.commands.whitelist": "*" } });
+  const settings = { "4lw.commands.whitelist": "*", "zabra.operator.local": "ip:127.0.0.1" };
+  const ensemble = await startEnsemble({ size, log, settings });
   const page = await startLocalConsole(ensemble.connectString);
   console.log(`Zabra is serving on ${ensemble.connectString}. In another terminal:
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env node
-// Each file that registers commands imports their implementation only when one runs, to keep start-up short.
 import { Command } from "commander";
 import { printable } from "../base/printable.ts";
 import { VERSION } from "../protocol/version.ts";
+// Each file that registers commands imports their implementation only when one runs, to keep start-up short.
+import { addOnCallCommands } from "./admin/on-call-commands.ts";
 import { registerAdminCommands } from "./admin-commands.ts";
-import { registerClientCommands } from "./client-commands.ts";
+import { registerClientCommands, settingUnder } from "./client-commands.ts";
 import { registerConfig } from "./config.ts";
 import { registerConsole } from "./console.ts";
 import { registerDataCommands } from "./data-commands.ts";
@@ -24,6 +25,7 @@ registerConfig(program);
 registerAdminCommands(program);
 registerClientCommands(program);
 registerConsole(program);
+addOnCallCommands(settingUnder(program, true));
 registerDataCommands(program);
 
 try {

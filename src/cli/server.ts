@@ -16,6 +16,9 @@ interface ServerFlags {
 const DRAIN_LIMIT_MS = 15_000;
 const DRAIN_PATIENCE_MS = 5000;
 
+/** Without a zoo.cfg, a server is for trying things out, and whoever is on this machine may try all of them. */
+const LOCAL_OPERATORS = ["zabra.operator.local=ip:127.0.0.1", "zabra.operator.local6=ip:::1"];
+
 const EXAMPLES = `
 Examples:
   zabra server                          try it: 127.0.0.1:2181, with data in ./data
@@ -88,7 +91,8 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
       import("../config/config.ts"),
       import("../server/server.ts"),
     ]);
-    server = new NodeServer(loadConfig({ file, defines: flags.D, env: process.env }), log);
+    const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
+    server = new NodeServer(loadConfig({ file, defines, env: process.env }), log);
     await server.start();
     if (file === undefined && server.replica) {
       const consoleLine = await startLocalConsole(server.connectString).then(

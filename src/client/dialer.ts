@@ -152,6 +152,7 @@ export class Dialer {
     request.int(0).long(hello.lastZxid).int(this.settings.sessionTimeout);
     request.long(BigInt.asIntN(64, hello.ticket?.id ?? 0n));
     request.buffer(hello.ticket?.password ?? Buffer.alloc(PASSWORD_BYTES)).bool(hello.acceptReadOnly);
+    if (this.settings.isOperatorTool) request.bool(true);
     const reply = await connection.greet(request.endSized(start).written());
 
     if (reply.remaining <= REFUSAL_BYTES) throw new Error("the server refused to open a session");

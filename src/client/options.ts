@@ -83,6 +83,8 @@ export interface ConnectOptions extends CallOptions {
   readonly maxRequestBytes?: number;
   /** Is told of connections, failed attempts and expiries. By default nothing is logged. */
   readonly log?: ClientLog;
+  /** @internal If its login has the right too, no operator's limit applies to this client. */
+  readonly isOperatorTool?: boolean;
 }
 
 type Defaulted = "sessionTimeout" | "connectTimeout" | "acl" | "consistency" | "maxRequestBytes";
@@ -106,6 +108,7 @@ export const CONNECT_OPTIONS: readonly (keyof ConnectOptions)[] = [
   "consistency",
   "maxRequestBytes",
   "log",
+  "isOperatorTool",
   "signal",
 ];
 const SASL_OPTIONS = {

@@ -1,7 +1,9 @@
 /** Who may connect, and how they prove it. It holds passwords: show none of it. */
+
 import { getHashes } from "node:crypto";
 import { resolve } from "node:path";
 import type { Address } from "../contracts/membership.ts";
+import type { Identity } from "../protocol/records.ts";
 import { flag, host, type Kind, list, only, path, port, refusal, text, uncommented } from "./kinds.ts";
 import type { Settings } from "./settings.ts";
 import { readTls, requireStores, type TlsConfig } from "./tls.ts";
@@ -40,6 +42,7 @@ export interface PeerSaslConfig {
 export interface SecurityConfig {
   readonly skipAcl: boolean;
   readonly superDigest?: string;
+  readonly operators: readonly Identity[];
   readonly digestEnabled: boolean;
   readonly digestAlgorithm: string;
   /** The built-in schemes that are on beside `ip` and `digest`. */
@@ -82,6 +85,8 @@ const javaFile: Kind<string | undefined> = (entry, warn) =>
   path()(entry && { ...entry, value: entry.value.replace(/^=?(file:(\/\/)?)?/, "") }, warn);
 
 /** `standalone` servers have no peers, and ignore the settings for them. */
+const DIGEST_ID = /^[^:]*:[A-Za-z\d+/]{22,}=*$/;
+
 export function readSecurity(settings: Settings, standalone: boolean): SecurityConfig {
   const keys = settings.read({
     skipACL: only("yes"),
@@ -127,6 +132,7 @@ export function readSecurity(settings: Settings, standalone: boolean): SecurityC
   return {
     skipAcl: keys.skipACL,
     superDigest: readSuperDigest(settings, keys["DigestAuthenticationProvider.superDigest"]),
+    operators: readOperators(settings),
     digestEnabled: keys["DigestAuthenticationProvider.enabled"] || schemes.includes("digest"),
     digestAlgorithm: keys["DigestAuthenticationProvider.digestAlg"],
     schemes: [...new Set(schemes)].filter((scheme) => scheme !== "digest" && scheme !== "ip"),
@@ -149,8 +155,23 @@ export function readSecurity(settings: Settings, standalone: boolean): SecurityC
   };
 }
 
+/** No message quotes a value, since it may hold a password by mistake. */
+function readOperators(settings: Settings): Identity[] {
+  return [...settings.family("zabra.operator.")].map(([label, value]) => {
+    const [scheme, id = ""] = value
+      .replace(/\s+#.*/, "")
+      .trim()
+      .split(/:(.*)/s);
+    const refuse = (reason: string): Error => settings.refuse(`zabra.operator.${label}`, reason);
+    if (scheme === "world" || scheme === "auth") throw refuse("must name somebody, and cannot be world or auth");
+    if (!scheme || !id) throw refuse("must be scheme:id as in an ACL, such as sasl:alice or ip:10.0.0.5");
+    if (scheme === "digest" && !DIGEST_ID.test(id)) throw refuse("must be digest:user:base64(hash), with no password");
+    return { scheme, id };
+  });
+}
+
 function readSuperDigest(settings: Settings, value: string | undefined): string | undefined {
-  if (value && !/^[^:]*:[A-Za-z\d+/]{22,}=*$/.test(value)) {
+  if (value && !DIGEST_ID.test(value)) {
     settings.warn("DigestAuthenticationProvider.superDigest", "is not user:base64(hash), so no login matches it");
   }
   return value || undefined;

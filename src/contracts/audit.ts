@@ -11,6 +11,8 @@ export interface AuditEntry {
   readonly path: string;
   /** For a create or a setACL that succeeded. */
   readonly acl?: readonly Acl[];
+  /** For an operator's act, which has no path. */
+  readonly act?: { readonly name: string; readonly details: string };
   readonly code: number;
 }
 

@@ -7,6 +7,8 @@ export const Feature = {
   epochIds: 1,
   /** It counts the leader's notices and logs a session's longer timeout, so clients can stay through an election. */
   keptConnections: 2,
+  /** It relays operators' requests, and honours their kills, limits and settings. */
+  control: 4,
 } as const;
 
 export const OWN_FEATURES: number = Object.values(Feature).reduce((all: number, feature) => all | feature, 0);

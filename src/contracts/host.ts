@@ -4,7 +4,9 @@
  * A host never calls back from within a call that the core made. An exception that escapes any of its calls into
  * the core stops that server: the host must call nothing in it again.
  */
+
 import type { LogEvent } from "../base/log-events.ts";
+import type { LogLevel } from "../protocol/control.ts";
 import type { Member } from "./membership.ts";
 import type { Meter } from "./meter.ts";
 
@@ -32,6 +34,8 @@ export interface Log {
   info(message: string, event?: LogEvent): void;
   warn(message: string, event?: LogEvent): void;
   error(message: string, event?: LogEvent): void;
+  /** Sets the least that is logged or, without a level, goes back to the usual one. It returns the level in force. */
+  overrideLevel?(level?: LogLevel): LogLevel;
 }
 
 /** One end of a byte stream. */

@@ -112,6 +112,8 @@ export interface Upstream {
   forward(payload: Buffer): void;
   /** `barrierPassed` follows once all that the leader had ordered by then is applied here, and it still led. */
   barrier(id: number): void;
+  /** Sends a payload to another server's `relayed`, if the replication has `Feature.control`. It may be lost. */
+  relay?(to: number, payload: Buffer): void;
 }
 
 /** What a leader offers to the code that turns requests into transactions. */
@@ -153,6 +155,8 @@ export interface Application extends StateMachine {
   barrierPassed(id: number): void;
   /** The leader has sent this with `Leadership.notify`. */
   noticed(payload: Reader): void;
+  /** That server has sent this with `Upstream.relay`. An empty payload says that the leader cannot reach it. */
+  relayed(from: number, payload: Buffer): void;
   /** This and the next two are called only on the leader. The payload is the application's to keep. */
   forwarded(origin: number, payload: Reader): void;
   /** Calls back once all that has been forwarded so far is proposed, unless the origin is lost first. */

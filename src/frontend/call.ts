@@ -29,7 +29,7 @@ export class Call {
   ) {}
 
   get replyBytes(): number {
-    return this.connection.output.writer.length - this.replyStart;
+    return this.replyStart < 0 ? 0 : this.connection.output.writer.length - this.replyStart;
   }
 
   get tree(): Tree {

@@ -1,12 +1,19 @@
 import type { Login } from "../auth/authority.ts";
 import type { Link } from "../contracts/host.ts";
 import { Writer } from "../protocol/jute.ts";
+import type { Operation } from "../protocol/operations.ts";
 import { type Identity, writeIdentity } from "../protocol/records.ts";
 import { Splitter } from "../protocol/splitter.ts";
 import type { Output } from "./outbox.ts";
 
 /** A connect request takes 45 bytes. */
 const MAX_HANDSHAKE_BYTES = 4096;
+
+/** What an operator's limit does to one connection. */
+export interface Restraint {
+  /** Whether the request may be served now. If not, it is asked again at the next tick, unless it has hung up. */
+  admits(operation: Operation): boolean;
+}
 
 /**
  * One client's connection: who is there, and its bytes in and out. ZooKeeper calls this ServerCnxn. Watches and logins
@@ -22,6 +29,7 @@ export class Connection {
   wantsStopWarning = false;
   /** When the oldest unread input came. */
   arrivedAt = 0;
+  restraint: Restraint | undefined = undefined;
   readonly input = new Splitter(MAX_HANDSHAKE_BYTES);
   private isLeaving = false;
   private encoded: { readonly identities: readonly Identity[]; readonly writer: Writer } | undefined = undefined;
@@ -54,6 +62,15 @@ export class Connection {
   receive(chunk: Buffer, arrivedAt: number): void {
     this.arrivedAt = arrivedAt;
     this.input.push(chunk);
+  }
+
+  restrain(restraint: Restraint | undefined): void {
+    this.restraint = restraint;
+  }
+
+  /** Its unread input counts as having come only now. */
+  restartWait(now: number): void {
+    this.arrivedAt = now;
   }
 
   beginWord(): void {

@@ -8,10 +8,13 @@ const MAX_BACKLOG_BYTES = 128 * 1024 * 1024;
 /** Output counts towards the total once it is sent, so this much does not wait for the end of the turn. */
 export const EARLY_FLUSH_BYTES = 4 * 1024 * 1024;
 
-export interface ConnectionLimits {
+export interface ConnectionCounts {
   /** 0 means no limit, here and in `maxCnxns`. */
   readonly maxClientCnxns: number;
   readonly maxCnxns: number;
+}
+
+export interface ConnectionLimits extends ConnectionCounts {
   /** All connections together may leave this much unread. */
   readonly limits: { readonly outputBytes: number };
 }
@@ -22,6 +25,8 @@ export class Connections {
   private readonly bySession = new Map<bigint, Connection>();
   /** How many were turned away at a limit. */
   refused = 0;
+  /** These are the configured ones, unless an operator has set others. */
+  counts: ConnectionCounts;
   private readonly perAddress = new Map<string, number>();
   /** By the awake clock, each of these is closed unless what it waits for has happened by then. */
   private readonly deadlines = new Map<Connection, number>();
@@ -32,7 +37,9 @@ export class Connections {
     private readonly warn: Warn,
     private readonly closed: (connection: Connection) => void,
     private readonly meter?: Meter,
-  ) {}
+  ) {
+    this.counts = settings;
+  }
 
   get all(): ReadonlySet<Connection> {
     return this.open;
@@ -52,12 +59,15 @@ export class Connections {
   }
 
   hasRoomFor(address: string): boolean {
-    const { maxClientCnxns, maxCnxns } = this.settings;
-    if (maxCnxns > 0 && this.open.size >= maxCnxns) return this.refuse(address, `maxCnxns is ${maxCnxns}`);
-    if (maxClientCnxns > 0 && (this.perAddress.get(address) ?? 0) >= maxClientCnxns) {
-      return this.refuse(address, `maxClientCnxns allows ${maxClientCnxns} from one address`);
-    }
-    return true;
+    const reason = this.whyNoRoom(address, this.counts, 0);
+    return reason === undefined || this.refuse(address, reason);
+  }
+
+  /** `counted` is 1 if the newcomer is among the open ones already. */
+  whyNoRoom(address: string, { maxClientCnxns, maxCnxns }: ConnectionCounts, counted: 0 | 1): string | undefined {
+    if (maxCnxns > 0 && this.open.size - counted >= maxCnxns) return `maxCnxns is ${maxCnxns}`;
+    const isCrowded = maxClientCnxns > 0 && (this.perAddress.get(address) ?? 0) - counted >= maxClientCnxns;
+    return isCrowded ? `maxClientCnxns allows ${maxClientCnxns} from one address` : undefined;
   }
 
   refuse(address: string, reason: string): false {

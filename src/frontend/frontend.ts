@@ -13,6 +13,9 @@ import { CommitListener } from "./commit-listener.ts";
 import { Connection } from "./connection.ts";
 import { type ConnectionLimits, Connections } from "./connections.ts";
 import type { Drain } from "./drain.ts";
+import { Activity } from "./extensions/control/activity.ts";
+import { Control } from "./extensions/control/control.ts";
+import type { Surroundings } from "./extensions/control/services.ts";
 import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
@@ -41,7 +44,7 @@ export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, H
 
 export interface FrontendParts {
   readonly settings: FrontendSettings;
-  readonly host: Pick<Host, "clock" | "random" | "meter">;
+  readonly host: Pick<Host, "clock" | "log" | "random" | "meter">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
   readonly pulse: () => void;
@@ -53,11 +56,14 @@ export interface FrontendParts {
   readonly epochs: () => readonly EpochStart[];
   readonly answerWord?: WordAnswerer;
   readonly audit?: Auditor;
+  readonly auditAct?: Auditor;
+  readonly surroundings: Surroundings;
 }
 
 /** The side of a server that faces clients. This class wires its parts, and is all that the replica sees of them. */
 export class Frontend {
   readonly listener: ApplyListener;
+  readonly control: Control;
   private readonly outbox: Outbox;
   private readonly connections: Connections;
   private readonly forwarder: Forwarder;
@@ -92,7 +98,8 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
-    this.watches = new Watches({ settings, clock, meter, pulse, authority, connections: this.connections });
+    const activity = new Activity();
+    this.watches = new Watches({ settings, clock, meter, pulse, authority, activity, connections: this.connections });
     this.feeds = new Feeds({
       maxBytes: settings.limits.feedBytes,
       watches: this.watches,
@@ -107,13 +114,17 @@ export class Frontend {
     this.listings = new Listings(database);
 
     const { connections, forwarder, scheduler, watches, feeds, listings } = this;
+    const afterSync = (passed: () => void): void => this.afterSync(passed);
+    const control = new Control({ ...parts, connections, watches, leases: this.leases, activity, afterSync });
+    this.control = control;
     const handlers: Handlers = {
       ...readHandlers(watches, authority),
       ...watchHandlers(watches),
       changes: (call) => feeds.handle(call),
+      control: (call) => control.handle(call),
       listChildren: (call) => listings.handle(call),
     };
-    const flow = { meter, serving, connections, scheduler, forwarder, leases: this.leases };
+    const flow = { activity, control, meter, serving, connections, scheduler, forwarder, leases: this.leases };
     this.handshakes = new Handshakes({ ...flow, settings, host, awake, database, answerWord });
     this.pipelineParts = {
       ...flow,
@@ -126,7 +137,7 @@ export class Frontend {
       costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
       logins: new Logins(awake, connections, watches, meter),
-      responder: new Responder(handlers, database, authority, serving, connections, pulse, host),
+      responder: new Responder(handlers, database, authority, serving, connections, pulse, host, activity),
     };
     const dropSessions = (): void => this.dropSessions();
     const sessionEnded = (session: bigint, wasAsked: boolean): void => this.sessionEnded(session, wasAsked);
@@ -160,6 +171,7 @@ export class Frontend {
   /** Goes on with a new leader, and tells it of the sessions that are still connected here. */
   resume(upstream: Upstream): void {
     this.forwarder.connect(upstream);
+    this.control.resume(upstream);
     for (const connection of this.connections.withSession) this.schedule(connection);
     this.ownershipBarrier = this.leases.resume();
   }
@@ -168,6 +180,7 @@ export class Frontend {
   suspend(maySessionsStay: boolean): void {
     this.forwarder.disconnect();
     this.leases.suspend();
+    this.control.suspend();
     if (maySessionsStay) this.closeWhere(({ stage }) => stage === "joining");
     else this.dropSessions();
   }
@@ -211,6 +224,7 @@ export class Frontend {
     this.scheduler.tick();
     this.leases.tick();
     this.feeds.tick();
+    this.control.tick();
     this.connections.closeOverdue(this.parts.awake.now());
   }
 
@@ -230,6 +244,7 @@ export class Frontend {
   }
 
   private sessionEnded(session: bigint, wasAsked: boolean): void {
+    this.control.sessionEnded(session, wasAsked);
     const connection = this.connections.ofSession(session);
     const isStillClosing = this.parts.database.tree.sessions.has(session);
     if (!connection || (isStillClosing && this.pipelines.get(connection)?.awaitsClose)) return;

@@ -8,6 +8,7 @@ import { isPassword } from "../tree/passwords.ts";
 import type { Connection } from "./connection.ts";
 import { ConnectionThrottle, type ThrottleSettings } from "./connection-throttle.ts";
 import type { Connections } from "./connections.ts";
+import type { Control } from "./extensions/control/control.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Leases } from "./leases.ts";
 import { Request, type WriteWaiter } from "./request.ts";
@@ -38,6 +39,7 @@ export interface HandshakeParts {
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
   readonly leases: Pick<Leases, "begin">;
+  readonly control: Pick<Control, "admits" | "established">;
   readonly answerWord?: WordAnswerer;
 }
 
@@ -109,6 +111,7 @@ export class Handshakes {
     const password = frame.buffer();
     const joining = { client, hasReadOnlyFlag: frame.remaining > 0, askedAt: host.clock.now() };
     const acceptsReadOnly = joining.hasReadOnlyFlag && frame.bool();
+    const isOperatorTool = frame.remaining > 0 && frame.bool();
     connection.beginJoining(session, timeout);
     connection.output.countRequest();
     host.meter?.count("connection_request_count");
@@ -117,7 +120,8 @@ export class Handshakes {
     if (seen > database.zxid) {
       connections.refuse(connection.link.address, `it has seen zxid ${hex(seen)}, which is not applied here yet`);
       connections.close(connection);
-    } else if (!this.throttle.takeToken()) {
+    } else if (!this.parts.control.admits(connection, isOperatorTool)) connections.close(connection);
+    else if (!this.throttle.takeToken()) {
       connections.refuse(connection.link.address, "connection_throttle_tokens has none left");
       connections.close(connection);
     } else if (serving.mode === "readOnly") {
@@ -172,6 +176,7 @@ export class Handshakes {
     connections.setDeadline(connection, undefined);
     this.respond(joining, connection.timeout, session, password);
     scheduler.schedule(joining.client);
+    this.parts.control.established(connection);
   }
 
   private respond({ client, hasReadOnlyFlag }: Joining, timeout: number, session: bigint, password: string): void {

@@ -10,6 +10,8 @@ import type { Database } from "../state/database.ts";
 import { type Transactions, TxnType } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
+import type { Activity } from "./extensions/control/activity.ts";
+import type { Control } from "./extensions/control/control.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
 import type { Leases } from "./leases.ts";
@@ -51,6 +53,8 @@ export interface PipelineParts {
   readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
   readonly responder: Responder;
+  readonly activity: Pick<Activity, "isWatched" | "applied">;
+  readonly control: Pick<Control, "loggedIn">;
 }
 
 /**
@@ -148,6 +152,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     output.writer.copy(result.view, 0, result.length).endSized(start);
     output.countAnswer(request.xid, request.op, now - request.arrivedAt);
     this.parts.meter?.wrote(now - request.arrivedAt, output.writer.length - start);
+    if (this.parts.activity.isWatched) this.parts.activity.applied(request, transaction, result.length);
     if (code === Code.SessionMoved || code === Code.SessionExpired) this.parts.connections.close(connection);
     else this.answerReads(now, false);
     if (connection.input.buffered > 0) this.parts.scheduler.schedule(this);
@@ -210,6 +215,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
         scheduler.setStalled(connection, true);
         return false;
       }
+      if (connection.restraint && !this.isWithinLimit(operation)) return false;
       input.advance();
       if (count === 1) leases.touch(connection);
       output.countRequest();
@@ -225,6 +231,15 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       scheduler.setStalled(connection, true);
       return false;
     }
+    return false;
+  }
+
+  private isWithinLimit(operation: Operation): boolean {
+    const { connection } = this;
+    if (connection.restraint?.admits(operation)) return true;
+    if (!connection.isOpen) return false;
+    this.parts.scheduler.postpone(this);
+    this.parts.scheduler.setStalled(connection, true);
     return false;
   }
 
@@ -279,7 +294,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     this.parts.logins.logIn(this.connection, xid, op, body, (endsSession) => {
       this.intake = "open";
       if (endsSession) this.endSession();
-      else this.parts.scheduler.schedule(this);
+      else {
+        this.parts.scheduler.schedule(this);
+        this.parts.control.loggedIn(this.connection);
+      }
     });
   }
 

@@ -7,6 +7,7 @@ import type { Database } from "../state/database.ts";
 import { ANSWERED_LATER, Call, type Handler } from "./call.ts";
 import type { Connection } from "./connection.ts";
 import { type Connections, EARLY_FLUSH_BYTES } from "./connections.ts";
+import type { Activity } from "./extensions/control/activity.ts";
 import type { Serving } from "./serving.ts";
 
 export type Handlers = Record<OperationsOfKind<"read" | "local">, Handler>;
@@ -26,6 +27,7 @@ export class Responder {
     private readonly connections: Connections,
     pulse: () => void,
     private readonly host: Pick<Host, "clock" | "meter">,
+    private readonly activity: Activity,
   ) {
     this.handlers = byOpcode(handlers);
     this.call = new Call(database, authority, pulse);
@@ -34,6 +36,7 @@ export class Responder {
   answer(connection: Connection, xid: number, op: number, body: Reader, latency: number): void {
     const { call, connections } = this;
     const handler = this.handlerFor(op);
+    const start = body.offset;
     call.begin(connection, xid, body);
     let code: number = Code.Unimplemented;
     try {
@@ -43,6 +46,7 @@ export class Responder {
       code = Code.MarshallingError;
     }
     if (code === ANSWERED_LATER) return;
+    if (this.activity.isWatched) this.activity.answered(connection, op, body, start, code, call.replyBytes);
     call.finish(code);
     connection.output.countAnswer(xid, op, latency);
     if (this.host.meter?.wantsRead()) this.measure(op, code, latency);

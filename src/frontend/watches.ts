@@ -11,6 +11,7 @@ import type { Transactions } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
 import { EventQueue, eventsOf, type WatchEvent } from "./event-queue.ts";
+import type { Activity } from "./extensions/control/activity.ts";
 import { WatchReports } from "./watch-reports.ts";
 import { type Watch, Watcher, type WatchKind, WatchTable } from "./watch-table.ts";
 
@@ -37,6 +38,7 @@ export interface WatchParts {
   readonly meter?: Meter;
   readonly pulse: () => void;
   readonly authority: Authority;
+  readonly activity: Pick<Activity, "isWatched" | "notified">;
   readonly connections: Pick<Connections, "checkBacklog" | "drop">;
 }
 
@@ -65,6 +67,10 @@ export class Watches {
 
   get count(): number {
     return this.table.count;
+  }
+
+  countOf(connection: Connection): number {
+    return this.watchers.get(connection)?.count ?? 0;
   }
 
   has(kind: WatchKind, connection: Connection, path: string): boolean {
@@ -153,7 +159,7 @@ export class Watches {
   }
 
   private deliver(watcher: Watcher): void {
-    const { authority, connections, pulse } = this.parts;
+    const { activity, authority, connections, pulse } = this.parts;
     const { connection } = watcher;
     const runs = this.queue.take(watcher);
     for (const { watched } of runs) {
@@ -164,8 +170,9 @@ export class Watches {
       pulse();
       if (!connections.checkBacklog(connection)) return;
       const { type, path, acl, epoch, counter } = event;
-      if (authority.permits(acl, Permission.read, connection.login.identities))
-        connection.output.event(type, path, epoch, counter);
+      if (!authority.permits(acl, Permission.read, connection.login.identities)) continue;
+      connection.output.event(type, path, epoch, counter);
+      if (activity.isWatched) activity.notified(connection, path);
     }
   }
 

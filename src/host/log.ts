@@ -1,13 +1,12 @@
 import type { LogEvent } from "../base/log-events.ts";
 import { printable } from "../base/printable.ts";
 import type { Log } from "../contracts/host.ts";
+import { LOG_LEVELS, type LogLevel } from "../protocol/control.ts";
 import { hex } from "../protocol/zxid.ts";
 import type { LineCount } from "./log-output.ts";
 
-const LEVELS = ["debug", "info", "warn", "error"] as const;
-
 export interface LogOptions {
-  readonly level: keyof Log;
+  readonly level: LogLevel;
   readonly format: "text" | "json";
   /** Gets one line at a time, without its end. */
   readonly write: (line: string, isAudit: boolean) => void;
@@ -22,7 +21,7 @@ export interface ServerLog extends Log {
   readonly dropped: LineCount;
 }
 
-type Level = keyof Log | "audit";
+type Level = LogLevel | "audit";
 
 export function formatLine(format: LogOptions["format"], level: Level, message: string, event?: LogEvent): string {
   const time = new Date().toISOString();
@@ -35,20 +34,25 @@ export function formatLine(format: LogOptions["format"], level: Level, message: 
   );
 }
 
-export function createLog({ level: lowest, format, write, dropped = { lines: 0, audit: 0 } }: LogOptions): ServerLog {
+export function createLog({ level: usual, format, write, dropped = { lines: 0, audit: 0 } }: LogOptions): ServerLog {
+  let lowest = usual;
+  const overrideLevel = (level = usual): LogLevel => {
+    lowest = level;
+    return level;
+  };
   const at = (level: Level) => (message: string, event?: LogEvent) => {
-    if (level !== "audit" && LEVELS.indexOf(level) < LEVELS.indexOf(lowest)) return;
+    if (level !== "audit" && LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(lowest)) return;
     write(formatLine(format, level, message, event), level === "audit");
   };
   const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), audit: at("audit") };
-  return { ...levels, format, dropped };
+  return { ...levels, overrideLevel, format, dropped };
 }
 
 /** A program's own log gets the message alone, because `console` and others would print a second argument. */
 export function messagesOnly(log: Log & Partial<Pick<ServerLog, "audit">>): Log {
   const at = (level: Level) => (message: string) => log[level]?.(message);
   const levels = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
-  return { ...levels, ...(log.audit && { audit: at("audit") }) };
+  return { ...levels, overrideLevel: log.overrideLevel, ...(log.audit && { audit: at("audit") }) };
 }
 
 /** For warnings that strangers can cause at will: at most one in ten seconds, with a count of those left out. */

@@ -21,6 +21,8 @@ export interface AdmittedPeer {
 export interface Security {
   readonly authority: Authority;
   readonly audit?: (entry: AuditEntry) => void;
+  /** Operators' acts are audited even where changes are not. */
+  readonly auditAct: (entry: AuditEntry) => void;
   acceptClient(socket: Socket, onSecurePort: boolean): Promise<AdmittedClient>;
   acceptPeer(socket: Socket, port: PeerPort): Promise<AdmittedPeer>;
   /** `host` is the member's name as configured. */

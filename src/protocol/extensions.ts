@@ -6,7 +6,12 @@
  */
 export const DISCOVERY_PATH = "/zookeeper/./extensions";
 
-export const Extension = { changes: "changes", listChildren: "listChildren", quorumSync: "quorumSync" } as const;
+export const Extension = {
+  changes: "changes",
+  control: "control",
+  listChildren: "listChildren",
+  quorumSync: "quorumSync",
+} as const;
 
 /** The first three are the numbers of the watch events. */
 export const ChangeType = { created: 1, deleted: 2, dataChanged: 3, aclChanged: 5 } as const;

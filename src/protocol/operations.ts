@@ -54,6 +54,7 @@ const TABLE = {
   // Zabra's own are "Z" and a number, far from ZooKeeper's opcodes and from ClickHouse Keeper's, which lie below 1000.
   changes: { code: 0x5a01, kind: "local" },
   listChildren: { code: 0x5a02, kind: "read" },
+  control: { code: 0x5a03, kind: "local" },
 } as const satisfies Record<string, Row>;
 
 type Table = typeof TABLE;

@@ -18,6 +18,12 @@ export class Admission {
     this.settings = { ...own, limits: { ...own.limits } };
   }
 
+  /** Puts an operator's value in force, or else the configured one, and returns it. */
+  enforceQuota(override: boolean | undefined): boolean {
+    this.settings.enforceQuota = override ?? this.own.enforceQuota;
+    return this.settings.enforceQuota;
+  }
+
   update(others: ReadonlyMap<number, Capacity>): void {
     const { own, settings } = this;
     const voters = [[own.serverId, capacityOf(own)] as const, ...others];

@@ -26,6 +26,7 @@ import { Admission, capacityOf } from "./admission.ts";
 import { Listings } from "./listings.ts";
 import { ServingState } from "./serving-state.ts";
 import type { ReplicaSettings } from "./settings.ts";
+import { surroundingsOf } from "./surroundings.ts";
 
 const TICKS_PER_HEARTBEAT = 2;
 
@@ -33,6 +34,8 @@ export interface ReplicaHooks {
   readonly authority: Authority;
   readonly answerWord?: WordAnswerer;
   readonly audit?: Auditor;
+  /** It hears of operators' acts. */
+  readonly auditAct?: Auditor;
   /** A reconfig has committed. */
   membershipChanged?(membership: Membership): void;
 }
@@ -62,7 +65,7 @@ export class Replica implements AdminView {
     private readonly hooks: ReplicaHooks,
     replicate: (parts: ReplicationParts) => Replication = (parts) => new QuorumPeer(parts),
   ) {
-    const { authority, answerWord, audit } = hooks;
+    const { authority, answerWord, audit, auditAct } = hooks;
     this.awake = new AwakeClock(host.clock, 2 * settings.heartbeatInterval);
     this.keepAlive = new KeepAlive(host.clock, settings.heartbeatInterval, () => this.replication.sayBusy());
     this.warn = limitedWarnings(host.clock, host.log);
@@ -77,7 +80,8 @@ export class Replica implements AdminView {
     const committedLog = new CommittedLog(store, database);
     const epochs = (): readonly EpochStart[] => this.replication.snapshotHead.epochs ?? [];
     const applied = { database, committedLog, epochs };
-    this.frontend = new Frontend({ ...common, ...applied, authority, serving: state, answerWord, audit });
+    const control = { auditAct, surroundings: surroundingsOf(() => this.replication, state, this.admission) };
+    this.frontend = new Frontend({ ...common, ...applied, ...control, authority, serving: state, answerWord, audit });
     this.applier = new Applier(database, this.frontend.listener, pulse);
     this.replication = replicate({
       ...common,
@@ -225,6 +229,7 @@ export class Replica implements AdminView {
       leaderLost: (handedOver) => this.leaderLost(handedOver),
       barrierPassed: (id) => frontend.barrierPassed(id),
       noticed: (moved) => frontend.sessionMoved(moved.long()),
+      relayed: (from, payload) => frontend.control.relayed(from, payload),
       forwarded: (origin, entries) => state.sequencer?.forwarded(origin, entries),
       afterForwarded: (origin, reached) => state.sequencer?.afterForwarded(origin, reached),
       originLost: (origin) => state.sequencer?.originLost(origin),
@@ -272,7 +277,9 @@ export class Replica implements AdminView {
     database.showMembership(this.membership);
     this.admission.update(this.replication.capacities);
     const parts = { settings, host, awake, warn, pulse: this.keepAlive.pulse, database, rules: this.hooks.authority };
-    const sequencer = leadership && new Sequencer(parts, leadership, () => this.replication.memberships);
+    const lastClientOf = (session: bigint) => frontend.control.lastClientOf(session);
+    const sequencer =
+      leadership && new Sequencer({ ...parts, lastClientOf }, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
     state.enter({ mode: "serving", epoch, sequencer });
     host.meter?.serving(this.role);

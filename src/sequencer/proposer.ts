@@ -28,6 +28,11 @@ export class Proposer {
     this.count();
   }
 
+  raw(write: (out: Writer) => void): void {
+    write(this.begin());
+    this.count();
+  }
+
   openSession(by: TransactionHeader, timeout: number, password: string): void {
     const out = this.begin();
     const start = beginTransaction(out, TxnType.createSession, by);

@@ -7,21 +7,24 @@ import { Feature } from "../contracts/features.ts";
 import type { Host } from "../contracts/host.ts";
 import type { Membership } from "../contracts/membership.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
+import type { Order } from "../contracts/orders.ts";
 import type { Leadership } from "../contracts/replication.ts";
 import { Code, Op, PASSWORD_BYTES } from "../protocol/codes.ts";
+import type { Outcome } from "../protocol/control.ts";
 import { derivedPassword } from "../protocol/derived-password.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import { operationOf } from "../protocol/operations.ts";
 import { type Identity, readIdentity } from "../protocol/records.ts";
 import { hex } from "../protocol/zxid.ts";
 import type { AccessRules } from "../tree/acls.ts";
-import { isClosing } from "../tree/closing-sessions.ts";
+import { isClosing, isKilled } from "../tree/closing-sessions.ts";
 import { isPassword } from "../tree/passwords.ts";
 import { Preparer, type PrepareSettings, type Requester } from "../tree/prepare.ts";
 import { NO_ORIGIN, type SessionKey, sessionKey, type TransactionHeader } from "../tree/transactions.ts";
 import type { Tree } from "../tree/tree.ts";
 import { Backlog, type RequestGroup, type Work } from "./backlog.ts";
 import { ContainerManager } from "./container-manager.ts";
+import { Controller } from "./controller.ts";
 import { ProposalWindow } from "./proposal-window.ts";
 import { Proposer } from "./proposer.ts";
 import { type ReconfigSettings, type Refused, requestedMembership } from "./reconfig.ts";
@@ -43,6 +46,7 @@ export interface SequencerParts {
   readonly warn: Warn;
   readonly pulse: () => void;
   readonly rules: AccessRules;
+  readonly lastClientOf: (session: bigint) => { readonly address: string; readonly description: string } | undefined;
   /** The applied state. */
   readonly database: { readonly tree: Tree; readonly zxid: bigint };
 }
@@ -81,6 +85,7 @@ export class Sequencer {
   private readonly proposer: Proposer;
   private readonly closer: SessionCloser;
   private readonly containers: ContainerManager;
+  private readonly controller: Controller;
   private readonly backlog = new Backlog();
   private readonly budget: TurnBudget;
   private readonly nextSlice: TurnTask;
@@ -106,12 +111,15 @@ export class Sequencer {
     this.proposer = new Proposer(leadership, this.preparer, this.window);
     this.closer = new SessionCloser(settings.limits, host.clock, this.preparer.pending, this.proposer);
     this.containers = new ContainerManager(settings.containerCheckInterval, awake, tree, this.preparer, this.proposer);
+    const { preparer, proposer, tracker } = this;
+    const expire = (id: bigint): boolean => this.expire(id);
+    this.controller = new Controller({ host, tree, pending: preparer.pending, proposer, tracker, expire });
     this.budget = new TurnBudget(host.clock);
     this.nextSlice = new TurnTask(host.clock, () => this.work());
     for (const { id, timeout, password } of tree.sessions.values()) {
       pulse();
       // Nobody knows when the old leader last heard of a session, so each gets a full timeout.
-      if (isClosing(password)) this.ended.push(sessionKey(id));
+      if (isClosing(password) && !isKilled(password)) this.ended.push(sessionKey(id));
       else this.tracker.add(sessionKey(id), timeout, password);
     }
   }
@@ -152,12 +160,17 @@ export class Sequencer {
   tick(): void {
     if (!this.leadership.accepting) return;
     this.expiringThrough ??= 0n;
+    this.controller.liftSpentLimits();
     if (!this.window.isFull) this.containers.sweep(this.unasked(NO_SESSION), () => this.mustPause());
     this.work();
   }
 
+  carryOut(order: Order, operator: string): Outcome | undefined {
+    return this.leadership.accepting ? this.controller.carryOut(order, operator) : undefined;
+  }
+
   expire(id: bigint): boolean {
-    const session = this.tracker.get(id);
+    const session = this.tracker.find(id);
     if (!session || !this.leadership.accepting) return false;
     this.end(session);
     this.expiringThrough ??= 0n;
@@ -198,11 +211,7 @@ export class Sequencer {
       const session = ended.length === 0 ? overdue.next().value : undefined;
       if (session) {
         this.parts.host.meter?.count("stale_sessions_expired");
-        this.parts.host.log.info(`Session ${hex(session.key.id)} has expired, after ${session.timeout} ms of silence`, {
-          event: "session_expired",
-          session: session.key.id,
-          timeout: session.timeout,
-        });
+        this.logExpiry(session);
         this.end(session);
       }
       const key = ended.at(0);
@@ -214,6 +223,20 @@ export class Sequencer {
       ended.shift();
     } while (!this.window.isFull && !this.budget.isSpent);
     this.expiringThrough = leadership.proposed;
+  }
+
+  private logExpiry({ key, timeout, isKilled }: LiveSession): void {
+    const client = this.parts.lastClientOf(key.id);
+    const fate = isKilled ? "has ended, a timeout after it was killed" : `has expired, after ${timeout} ms of silence`;
+    this.parts.host.log.info(
+      `Session ${hex(key.id)} ${fate}${client ? `. Its client was ${client.description}` : ""}`,
+      {
+        event: isKilled ? "session_killed" : "session_expired",
+        session: key.id,
+        timeout,
+        address: client?.address,
+      },
+    );
   }
 
   private end(session: LiveSession): void {

@@ -1,4 +1,5 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
+import { isKilled } from "../tree/closing-sessions.ts";
 import type { SessionKey } from "../tree/transactions.ts";
 
 interface Tracked {
@@ -11,6 +12,8 @@ interface Tracked {
   owner: number | undefined;
   /** It expires at this multiple of the tick. */
   bucket: number;
+  /** Nobody can speak for it any more, and it only waits for its time. */
+  isKilled: boolean;
 }
 
 export type LiveSession = Readonly<Tracked>;
@@ -26,7 +29,20 @@ export class SessionTracker {
   ) {}
 
   get(id: bigint): LiveSession | undefined {
+    const session = this.sessions.get(id);
+    return session?.isKilled ? undefined : session;
+  }
+
+  /** Unlike `get`, it finds a killed one too. */
+  find(id: bigint): LiveSession | undefined {
     return this.sessions.get(id);
+  }
+
+  /** It expires a whole timeout from now, by when its client has stopped believing in it. */
+  kill(session: Tracked): void {
+    session.isKilled = true;
+    session.owner = undefined;
+    this.renew(session);
   }
 
   *deadlines(): Generator<readonly [bigint, number]> {
@@ -34,7 +50,7 @@ export class SessionTracker {
   }
 
   add(key: SessionKey, timeout: number, password: string, owner?: number): void {
-    const session = { key, timeout, loggedTimeout: timeout, password, owner, bucket: -1 };
+    const session = { key, timeout, loggedTimeout: timeout, password, owner, bucket: -1, isKilled: isKilled(password) };
     this.sessions.set(key.id, session);
     this.renew(session);
   }

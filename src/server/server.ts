@@ -122,6 +122,7 @@ export class NodeServer {
     const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, {
       authority: security.authority,
       audit: security.audit,
+      auditAct: security.auditAct,
       answerWord: (word) => answerWord(monitor, word),
       membershipChanged: (membership) => {
         security.membershipChanged(membership);

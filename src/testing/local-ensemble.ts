@@ -163,5 +163,6 @@ export class LocalEnsemble implements Ensemble {
 
 function labelled(log: Log, id: number): Log {
   const at = (level: keyof Log) => (message: string) => log[level](`[server ${id}] ${message}`);
-  return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+  // What else the log has stays, so that its level can be changed and audit lines reach it.
+  return { ...log, debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }

@@ -39,7 +39,7 @@ export function applyTransaction(
     else tree.openSession(transaction.session, timeout, password);
     return;
   }
-  if (beginsClose(transaction)) markClosing(tree, transaction.session);
+  if (beginsClose(transaction)) markClosing(tree, transaction);
   for (let change = transaction.nextChange(); change; change = transaction.nextChange()) {
     pulse?.();
     const node = applyChange(tree, transaction, change, observer);

@@ -4,6 +4,7 @@ import { MalformedError, type Reader, viewOf, type Writer } from "../protocol/ju
 import { fromByteString, parentPath, pathFault } from "../protocol/paths.ts";
 import { type Acl, type Identity, OPEN_ACL } from "../protocol/records.ts";
 import { type AccessRules, type EncodedAcl, encodeAcl, OPEN } from "./acls.ts";
+import { CONTROLS_PATH, isControlsAcl } from "./controls.ts";
 import { Field, Kind } from "./nodes.ts";
 import { type PendingNode, PendingTree } from "./pending.ts";
 import { hasQuotas, quotaBreach } from "./quotas.ts";
@@ -176,7 +177,7 @@ export class Preparer {
     if (!acl) return Code.InvalidACL;
     const parent = this.pending.at(parentPath(path));
     if (parent.kind === Kind.free) return Code.NoNode;
-    if (!this.permits(parent, Permission.create, by)) return Code.NoAuth;
+    if (!this.permits(parent, Permission.create, by) || path === CONTROLS_PATH) return Code.NoAuth;
     if (isSequential(flags)) {
       // A wrapped counter would sort before its elders, and give a lock two holders.
       if (parent.counter < 0)
@@ -231,6 +232,7 @@ export class Preparer {
     if (!this.permits(parent, Permission.delete, by)) return Code.NoAuth;
     const node = this.pending.at(path);
     if (node.kind === Kind.free) return Code.NoNode;
+    if (isControlsAcl(node.acl)) return Code.NoAuth;
     if (!matches(request.version, node.version)) return Code.BadVersion;
     if (node.numChildren > 0) return Code.NotEmpty;
     this.unlink(TxnType.delete, path, out);
@@ -327,7 +329,10 @@ export class Preparer {
   }
 
   private permits(node: PendingNode, permission: number, by: Requester): boolean {
-    return node.acl.entries === OPEN_ACL || this.rules.permits(node.acl.entries, permission, by.identities);
+    if (node.acl.entries === OPEN_ACL) return true;
+    // Not even the super user writes the operators' limits in this way, which would pass by the audit.
+    if (isControlsAcl(node.acl)) return permission === Permission.read;
+    return this.rules.permits(node.acl.entries, permission, by.identities);
   }
 }
 

@@ -150,6 +150,13 @@ export class Leader implements Upstream, Leadership {
     if (this.accepting) this.context.application.forwarded(OWN_ORIGIN, new Reader(Buffer.from(payload)));
   }
 
+  relay(to: number, payload: Buffer, from = this.context.settings.serverId): void {
+    const learner = this.learners.find(({ id, phase }) => id === to && phase === "upToDate");
+    if (to === this.context.settings.serverId) this.context.application.relayed(from, payload);
+    else if (learner) learner.link.send({ type: "relay", server: from, payload });
+    else if (payload.length > 0) this.relay(from, Buffer.alloc(0), to);
+  }
+
   barrier(id: number): void {
     this.confirmThen(OWN_ORIGIN, (zxid) => this.barriers.add(id, zxid));
   }
@@ -272,7 +279,8 @@ export class Leader implements Upstream, Leadership {
     } else if (learner.phase !== "upToDate" || !this.accepting) return;
     else if (message.type === "request") {
       decoding(() => this.context.application.forwarded(learner.origin, new Reader(message.payload)));
-    } else if (message.type === "barrier") {
+    } else if (message.type === "relay") decoding(() => this.relay(message.server, message.payload, learner.id));
+    else if (message.type === "barrier") {
       this.confirmThen(learner.origin, (zxid) => learner.link.send({ type: "barrierPoint", id: message.id, zxid }));
     }
     this.endOfTurn.request();

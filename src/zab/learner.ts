@@ -105,6 +105,10 @@ export class Learner implements PeerListener, Upstream {
     this.link.flush();
   }
 
+  relay(server: number, payload: Buffer): void {
+    this.link.send({ type: "relay", server, payload });
+  }
+
   barrier(id: number): void {
     this.link.send({ type: "barrier", id });
   }
@@ -148,6 +152,9 @@ export class Learner implements PeerListener, Upstream {
         break;
       case "notice":
         decoding(() => application.noticed(new Reader(message.payload)));
+        break;
+      case "relay":
+        decoding(() => application.relayed(message.server, message.payload));
         break;
       case "newEpoch":
         this.acceptEpoch(message.epoch);

@@ -64,6 +64,9 @@ const MESSAGES = {
   /** Either end of a link on the quorum port sends this from within a long step, in which no heartbeat can be sent. */
   busy: [19, {}],
 
+  /** A learner names the server that it is for, and the leader the one that it is from. */
+  relay: [24, { server: "int", payload: "bytes" }],
+
   // A learner sends these over the quorum port.
   /** FOLLOWERINFO, and OBSERVERINFO too. It has the last zxid, which ZooKeeper sends only with ACKEPOCH. */
   followerInfo: [

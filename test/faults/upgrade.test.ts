@@ -1,6 +1,7 @@
 /** An ensemble moves from the first release to the checkout one server at a time, while a client writes. */
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
+import { askControl } from "../../src/client/control.ts";
 import { connect } from "../../src/client/index.ts";
 import { listFiles } from "../../src/storage/files.ts";
 import { ReadOnlyFolder } from "../../src/tools/open-folders.ts";
@@ -66,6 +67,11 @@ async function ensembleFeatures(server: ServerProcess): Promise<number> {
   return Number(await until(async () => /^zk_ensemble_features\t(\d+)$/m.exec(await server.word("mntr"))?.[1]));
 }
 
+async function expectNoControl(server: ServerProcess, reason: string): Promise<void> {
+  await using zk = await connect(server.address, { isOperatorTool: true });
+  await expect(askControl(zk, "limit", { target: "10.0.0.1", rate: 0 })).rejects.toThrow(reason);
+}
+
 async function expectEqualDigests({ servers }: Ensemble): Promise<void> {
   const answers = await until(async () => {
     const hashes = await Promise.all(servers.map((server) => server.word("hash")));
@@ -76,7 +82,8 @@ async function expectEqualDigests({ servers }: Ensemble): Promise<void> {
 }
 
 test("three servers upgrade one at a time under writes, and one goes back on the way", async () => {
-  await using ensemble = await Ensemble.create({ size: 3, settings: SHORT_LOG });
+  const settings = { ...SHORT_LOG, "zabra.operator.test": "ip:127.0.0.1" };
+  await using ensemble = await Ensemble.create({ size: 3, settings });
   const { servers } = ensemble;
   for (const server of servers) server.main = release.main;
   await ensemble.startAll();
@@ -86,9 +93,12 @@ test("three servers upgrade one at a time under writes, and one goes back on the
 
   const expectNoFeatures = async () => {
     for (const server of servers) if (server.main === ZABRA_MAIN) expect(await ensembleFeatures(server)).toBe(0);
+    for (const server of servers.filter(({ main }) => main === ZABRA_MAIN))
+      await expectNoControl(server, "older release");
   };
 
   // An old leader serves a new follower, from its log and then by snapshot.
+  await expectNoControl(oldest, "older release of Zabra");
   await switchTo(ZABRA_MAIN, first);
   await writer.progress();
   await returnBySnapshot(first, ZABRA_MAIN, await leaderAmong(ensemble, [oldest, second]));

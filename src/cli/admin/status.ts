@@ -9,6 +9,7 @@ import type { Address } from "../../contracts/membership.ts";
 import { formatAddress, isWildcard } from "../../contracts/membership-text.ts";
 import { distance, hex } from "../../protocol/zxid.ts";
 import { type SecurityFlags, securityOptions } from "../security-flags.ts";
+import { table } from "./table.ts";
 import { askVoters, disagreement, readConfigNode, type Security } from "./voters.ts";
 
 interface StatusFlags extends SecurityFlags {
@@ -99,18 +100,4 @@ function loadAnywhere(file: string): ReturnType<typeof loadConfig> {
 
 async function discover(address: Address, security: Security): Promise<Target[]> {
   return targetsInConfig(await readConfigNode(address, security), address.port, Boolean(security.tls));
-}
-
-/** A column that is empty throughout is left out. */
-function table(rows: readonly Record<string, unknown>[]): string[] {
-  const columns = Object.keys(rows[0])
-    .filter((name) => rows.some((row) => row[name] !== undefined))
-    .map((name) => [name.toUpperCase(), ...rows.map((row) => String(row[name] ?? "-"))]);
-  const widths = columns.map((cells) => Math.max(...cells.map((cell) => cell.length)));
-  return columns[0].map((_, line) =>
-    columns
-      .map((cells, column) => cells[line].padEnd(widths[column]))
-      .join("  ")
-      .trimEnd(),
-  );
 }

@@ -89,7 +89,9 @@ function addQuotaCommands(onPath: Maker, zk: Client): void {
       );
       await zk.ensurePath(`${QUOTAS}${path}/zookeeper_stats`);
       if ((await enforcesQuotas(zk)) === false) {
-        warn(["The quota is saved, but nothing enforces it. Set enforceQuota=true on every server."]);
+        warn([
+          "The quota is saved, but nothing enforces it. Set enforceQuota=true in each zoo.cfg, or run: zabra config set enforceQuota true",
+        ]);
       }
     });
   onPath("listquota", "show a subtree's limits and usage").action(async (path) => {

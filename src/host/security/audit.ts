@@ -31,7 +31,7 @@ function spellValue(value: string): string {
 
 export function auditor(authority: Authority, log: Log | ServerLog, path?: string): (entry: AuditEntry) => void {
   const file = path === undefined ? undefined : new AuditFile(path, log);
-  return ({ zxid, session, client, op, path, acl, code }) => {
+  return ({ zxid, session, client, op, path, acl, act, code }) => {
     const logins = authority.whoAmI(client?.identities ?? []).filter(({ scheme }) => scheme !== "ip");
     const fields = {
       session: `0x${BigInt.asUintN(64, session).toString(16)}`,
@@ -39,8 +39,9 @@ export function auditor(authority: Authority, log: Log | ServerLog, path?: strin
         logins.map(({ scheme, id }) => (id ? `${scheme}:${id}` : scheme)).join(",") ||
         (client ? "anonymous" : "server"),
       ip: client?.address,
-      operation: OPERATIONS.get(op) ?? String(op),
-      znode: path,
+      operation: act?.name ?? OPERATIONS.get(op) ?? String(op),
+      details: act?.details,
+      znode: act ? undefined : path,
       acl: acl?.map((entry) => spellAcl({ ...entry, id: authority.nameOf(entry) })).join(","),
       zxid: `0x${BigInt.asUintN(64, zxid).toString(16)}`,
       result: code === Code.Ok ? "success" : "failure",

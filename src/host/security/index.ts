@@ -1,10 +1,12 @@
 /** Sets up what the configuration asks for, and loads nothing else. */
+
 import { Authority, type AuthProvider } from "../../auth/authority.ts";
 import type { Config } from "../../config/config.ts";
 import type { Log } from "../../contracts/host.ts";
 import type { Guard } from "../guard.ts";
 import { sparingly } from "../log.ts";
 import { remoteAddressOf, type Security } from "../transport.ts";
+import { auditor } from "./audit.ts";
 import type { ClientGate } from "./clients.ts";
 import type { PeerGate } from "./peers.ts";
 
@@ -46,9 +48,14 @@ export async function openSecurity(
 
   const resume = guard && ((task: () => void) => guard.run(task));
   const authority = new Authority({ ...security, providers, sasl, warn: sparingly(log), resume });
+  for (const { scheme } of security.operators.filter((operator) => !authority.isValid(operator))) {
+    log.warn(`A zabra.operator line grants nothing: no provider has the scheme "${scheme}", or its id is malformed`);
+  }
+  const audit = auditor(authority, log, config.audit ? config.auditFile : undefined);
   return {
     authority,
-    audit: config.audit ? (await import("./audit.ts")).auditor(authority, log, config.auditFile) : undefined,
+    audit: config.audit ? audit : undefined,
+    auditAct: audit,
     acceptClient: async (socket, onSecurePort) =>
       clients && (onSecurePort || clientPortUnification)
         ? clients.accept(socket, onSecurePort)

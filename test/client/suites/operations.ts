@@ -219,7 +219,7 @@ export function operations(test: SceneTest): void {
 
   test("extensions are discovered, and a missing feed is an error", async (scene, expect) => {
     const zk = await scene.client();
-    expect(zk.extensions).toEqual(scene.kind === "zabra" ? ["changes", "listChildren", "quorumSync"] : []);
+    expect(zk.extensions).toEqual(scene.kind === "zabra" ? ["changes", "control", "listChildren", "quorumSync"] : []);
     if (scene.kind === "zookeeper") await expect(collect(zk.changes("/"))).rejects.toThrow(zabra.UnimplementedError);
     expect(await zk.exists("/")).toBeNull();
   });
