@@ -16,11 +16,12 @@ export function registerConfig(program: Command): void {
     .command("check")
     .description("find mistakes in a zoo.cfg, and between the files of several servers")
     .argument("<[id=]zoo.cfg...>", "one file for each server")
+    .option("--no-data", "do not read the ZooKeeper data that is waiting to be taken over")
     .addOption(defineOption())
     .addHelpText("after", EXAMPLES)
-    .action(async (files: string[], flags: { D: string[] }) => {
+    .action(async (files: string[], flags: { D: string[]; data: boolean }) => {
       const { checkConfigs } = await import("./config-check.ts");
-      await checkConfigs(files, flags.D);
+      await checkConfigs(files, flags.D, flags.data);
     });
   addSettingCommands(settingUnder(config, true));
 }

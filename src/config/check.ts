@@ -4,7 +4,8 @@ import { formatMember, formatMembership, isLoopback, isWildcard } from "../contr
 import type { Config } from "./config.ts";
 
 export interface Finding {
-  readonly level: "error" | "warning";
+  /** A note tells of something that ZooKeeper does otherwise, and is no mistake. */
+  readonly level: "error" | "warning" | "note";
   readonly message: string;
 }
 

@@ -58,6 +58,10 @@ export interface Config {
   readonly warnings: readonly string[];
   /** Those of the warnings that tell of a setting which ZooKeeper would have had, and this server lacks. */
   readonly lostOptions: readonly string[];
+  /** Settings of ZooKeeper's that have no effect, and need no warning at each start. */
+  readonly idleSettings: ReadonlyMap<string, string>;
+  /** The file leaves purging to the default, which ZooKeeper has the other way. */
+  readonly purgesUnasked: boolean;
 }
 
 const KEYS = {
@@ -109,7 +113,7 @@ export function loadConfig(sources: ConfigSources): Config {
   const replica = readReplicaSettings(settings, ensemble, memory);
   const security = readSecurity(settings, ensemble.standalone);
   const admin = readAdmin(settings, replica.readOnlyMode, security.quorumTls);
-  judgeOtherKeys(settings);
+  const idleSettings = judgeOtherKeys(settings);
   warnOfSwitches(settings);
   const lostOptions = judgeJavaOptions(settings, sources.file, sources.env ?? {});
   if (!ensemble.client && !security.secureClient) {
@@ -142,6 +146,8 @@ export function loadConfig(sources: ConfigSources): Config {
     connectTimeout: keys.cnxTimeout,
     warnings: settings.warnings,
     lostOptions,
+    idleSettings,
+    purgesUnasked: !settings.has("autopurge.purgeInterval"),
   };
 }
 

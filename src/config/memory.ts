@@ -30,6 +30,6 @@ export function describeBudget({ budgetBytes, source, heapBytes }: MemoryBudget,
   );
 }
 
-function inMib(bytes: number): string {
+export function inMib(bytes: number): string {
   return `${Math.round(bytes / MIB)} MiB`;
 }

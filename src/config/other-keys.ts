@@ -33,14 +33,16 @@ const isUnsupported = matcher(`
   znode.container.maxNeverUsedIntervalMs audit.impl.class kerberos.canonicalizeHostNames
   IPAuthenticationProvider.usexforwardedfor`);
 
-/** Call it once all other keys have been read. */
-export function judgeOtherKeys(settings: Settings): void {
+/** Call it once all other keys have been read. Returns those that are accepted in silence, with their values. */
+export function judgeOtherKeys(settings: Settings): Map<string, string> {
   if (settings.has("oraclePath")) {
     throw settings.refuse("oraclePath", "changes quorums, and Zabra has no oracle. Use a third server instead.");
   }
+  const accepted = new Map<string, string>();
   for (const key of settings.unknownKeys()) {
-    if (isAccepted(key)) continue;
-    if (isUnsupported(key)) {
+    if (isAccepted(key)) {
+      accepted.set(key, settings.entry(key)?.value ?? "");
+    } else if (isUnsupported(key)) {
       settings.warn(key, "is not supported, and has no effect");
     } else if (key.toLowerCase() === "requireclientauthscheme") {
       settings.warn(key, "has no effect, here or in ZooKeeper. To require a login, set sessionRequireClientSASLAuth.");
@@ -49,4 +51,5 @@ export function judgeOtherKeys(settings: Settings): void {
       settings.warn(key, `is not a known setting, and has no effect. The nearest is ${nearest}.`);
     }
   }
+  return accepted;
 }

@@ -1,12 +1,16 @@
 import { join, resolve } from "node:path";
 import { VERSION_FOLDER } from "../../apache/folders.ts";
+import { checkAlone, type Finding } from "../../config/check.ts";
 import type { Config } from "../../config/config.ts";
+import { differencesOf } from "../../config/differences.ts";
 import { holderOf } from "../../host/folder-lock.ts";
 import { isSameFolder, writeWayBack } from "../../tools/export-to-zookeeper.ts";
+import { checkTree } from "../../tools/preflight.ts";
 import type { ServerFolders } from "../../tools/server-folders.ts";
 import { takeOver } from "../../tools/takeover.ts";
 import { loadBackup } from "../../tools/zabra/load.ts";
 import { describeHistory, type History } from "../../tree/loaded-history.ts";
+import { checkOnThisMachine, printFindings } from "../config-check.ts";
 import { progress, say, saySetAside, warn } from "./output.ts";
 import { configOf, type DefineFlags, openSource, withFolders } from "./source.ts";
 
@@ -31,7 +35,7 @@ export async function migrate(file: string, flags: MigrateFlags): Promise<void> 
 }
 
 async function moveIn(folders: ServerFolders, config: Config, { dryRun, replace }: MigrateFlags): Promise<void> {
-  warn(config.warnings);
+  if (!dryRun) warn(config.warnings);
   const result = await takeOver(folders, {
     ...config.takeover,
     standalone: config.standalone,
@@ -44,9 +48,23 @@ async function moveIn(folders: ServerFolders, config: Config, { dryRun, replace 
   }
   if (result.outcome !== "taken") return say("ZooKeeper's data was taken over before, and has not changed since.");
   warn(result.history.warnings);
-  if (dryRun) return say(`Would take over ${describeHistory(result.history)}. Nothing was written.`);
+  if (dryRun) return preflight(config, result.history);
+  warn(checkTree(result.history.tree, config).flatMap(({ level, message }) => (level === "note" ? [] : message)));
   say(`Took over ${describeHistory(result.history)}. ZooKeeper's files are unchanged.`);
   saySetAside(result.setAside);
+}
+
+/** The same checks as `zabra config check` makes, on the tree that has been read already. */
+async function preflight(config: Config, history: History): Promise<void> {
+  const findings = [
+    ...checkAlone({ name: config.file ?? "zoo.cfg", config, idKnown: true }),
+    ...checkTree(history.tree, config),
+    ...differencesOf(config).map((message): Finding => ({ level: "note", message })),
+  ];
+  await checkOnThisMachine(config, findings).catch(({ message }: Error) => findings.push({ level: "error", message }));
+  const [errors] = printFindings(findings, console.error);
+  say(`Would take over ${describeHistory(history)}. Nothing was written.`);
+  if (errors > 0) throw new Error("Correct the errors above before you move in.");
 }
 
 async function moveOut(folders: ServerFolders, config: Config, target: string, flags: MigrateFlags): Promise<void> {
