@@ -68,7 +68,9 @@ export class History implements StateMachine {
 
   /** Whether zoo.cfg lists no other server, and no reconfig has made it so. */
   get isAlone(): boolean {
-    return this.membership === this.settings.membership && this.membership.members.length === 1;
+    const { membership, memberships, settings } = this;
+    // The dynamic file may show a reconfig that the log has, but does not yet record as committed.
+    return memberships.length === 1 && membership === settings.membership && membership.members.length === 1;
   }
 
   /** Whether the next epoch gives this data a new cluster id, because it may have been an ensemble's until now. */

@@ -52,6 +52,22 @@ export function statusMessage(status: PeerStatus, sender: Sender): MessageOf<"st
 }
 
 export function readStatus(message: MessageOf<"status">): PeerStatus {
+  const { id, acceptedEpoch, last, clusterId, committed, epochs, expectsHistory, quorumRule, leader, leaderLine } =
+    message;
   const state = PEER_STATES[message.state] ?? "busy";
-  return { ...message, state, dataState: DATA_STATES[message.dataState] ?? "damaged" };
+  const dataState = DATA_STATES[message.dataState] ?? "damaged";
+  return {
+    id,
+    state,
+    dataState,
+    acceptedEpoch,
+    last,
+    clusterId,
+    committed,
+    epochs,
+    expectsHistory,
+    quorumRule,
+    leader,
+    leaderLine,
+  };
 }

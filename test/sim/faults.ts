@@ -276,6 +276,8 @@ export class Faults {
   }
 
   harm(inflict: (server: Server) => void, victim = this.victim()): void {
+    // A forked server that is damaged as well can no longer tell its history, and is rightly repaired.
+    if (victim.isForked) return;
     const spared = this.cluster.servers.filter((server) => server !== victim && server.health === "sound");
     const ids = spared.map(({ id }) => id);
     if (this.memberships.every((membership) => isMajority(membership, ids))) inflict(victim);
