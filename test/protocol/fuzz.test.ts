@@ -112,6 +112,13 @@ function strangersTalk(random: Random, { replication, database, store }: Replica
         .int(int(1))
         .buffer(bytesOf(anyRequest(random))),
     ]);
+  const letter = () => {
+    const odd = () => random.pick<unknown>([null, -1, "x", [], [null], {}, [["0x1", {}]], ["0x1"], true]);
+    const order = { act: random.pick(["kill", "limit", "lift", "set"]), sessions: odd(), target: odd(), name: odd() };
+    const body = random.pick([odd(), { seconds: odd(), sort: odd() }, { order, operator: "x" }]);
+    const service = random.pick(["count", "find", "settings", "learn", "order", "toString", odd()]);
+    return Buffer.from(JSON.stringify({ id: usually<unknown>(1, [odd()]), service, body }));
+  };
   const anything = (): Message =>
     random.pick<Message>([
       { type: "request", payload: entry().written() },
@@ -122,6 +129,8 @@ function strangersTalk(random: Random, { replication, database, store }: Replica
       { type: "newEpoch", epoch: int(7) },
       { type: "commit", zxid: zxid(last) },
       { type: "snapEnd" },
+      { type: "relay", server: int(1 + random.below(3)), payload: garble(random, letter()) },
+      { type: "relay", server: int(1 + random.below(3)), payload: letter() },
       { type: "diverged", zxid: commit },
       { type: "handover", successor: 9, zxid: last },
     ]);
@@ -146,7 +155,7 @@ function strangersTalk(random: Random, { replication, database, store }: Replica
       committed: zxid(commit),
       epochs: usually([], [[{ epoch: int(1), id: zxid(-2n), previous: zxid(0n) }]]),
     },
-    { type: "ackEpoch" },
+    { type: "ackEpoch", noticeEpoch: int(0), notices: int(0), heardCommit: zxid(0n) },
     { type: "ack", zxid: zxid(last) },
   ];
   return [...opening, ...random.some(8, anything)].map(encode).map((frame) => {

@@ -22,6 +22,7 @@ import type { Services, Surroundings } from "./services.ts";
 import { SessionBook } from "./session-book.ts";
 import { describeClient } from "./session-log.ts";
 import type { Sighting } from "./session-pages.ts";
+import { SHAPES } from "./shapes.ts";
 import { Tally } from "./tally.ts";
 import { loginsOf } from "./targets.ts";
 
@@ -78,6 +79,7 @@ export class Control {
         learn: (news) => this.book.learn(news),
         order: ({ order, operator }, answer) => answer(surroundings.carryOut(order, operator) ?? NOT_LEADING),
       },
+      SHAPES,
     );
     this.desk = new Desk({ ...parts, clock, inquiries: this.inquiries, afterSync });
   }

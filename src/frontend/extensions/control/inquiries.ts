@@ -11,6 +11,8 @@ export type Service<Question, Answer> = (question: Question, answer: (answer: An
 type QuestionOf<S> = S extends (question: infer Question, answer: never) => void ? Question : never;
 type AnswerOf<S> = S extends (question: never, answer: (answer: infer Answer) => void) => void ? Answer : never;
 
+export type Shapes<Offered> = Record<keyof Offered, Record<"question" | "answer", (body: unknown) => boolean>>;
+
 /** It has a `service` if it asks, and none if it answers. One that wants no answer has no `id`. */
 interface Letter {
   readonly id?: number;
@@ -19,6 +21,7 @@ interface Letter {
 }
 
 interface Inquiry {
+  readonly isAnswer: (body: unknown) => boolean;
   readonly awaited: Set<number>;
   readonly answers: Map<number, unknown>;
   readonly deadline: number;
@@ -40,6 +43,7 @@ export class Inquiries<Offered extends { [Name in keyof Offered]: (question: nev
   constructor(
     private readonly parts: InquiryParts,
     private readonly services: Offered,
+    private readonly shapes: Shapes<Offered>,
   ) {
     // An answer that was meant for an earlier process must fit no question of this one.
     this.lastId = parts.clock.wallTime();
@@ -66,6 +70,7 @@ export class Inquiries<Offered extends { [Name in keyof Offered]: (question: nev
     const id = ++this.lastId;
     const answers = new Map<number, AnswerOf<Offered[Name]>>();
     this.open.set(id, {
+      isAnswer: this.shapes[service].answer,
       awaited: new Set(servers),
       answers,
       deadline: this.parts.awake.now() + takesMs + PATIENCE_MS,
@@ -104,14 +109,16 @@ export class Inquiries<Offered extends { [Name in keyof Offered]: (question: nev
     if (!this.upstream) return;
     if (service !== undefined) {
       // A later release may know more services.
-      if (!Object.hasOwn(this.services, service)) return;
+      if (typeof service !== "string" || !Object.hasOwn(this.services, service)) return;
+      if (!this.shapes[service as keyof Offered].question(body)) throw new MalformedError("a question is malformed");
       const serve = this.services[service as keyof Offered];
-      const answer = (result: unknown): unknown => id !== undefined && this.send(from, { id, body: result });
+      const answer = (result: unknown): unknown => typeof id === "number" && this.send(from, { id, body: result });
       serve(body as never, answer as never);
       return;
     }
     const inquiry = this.open.get(id ?? 0);
     if (!inquiry?.awaited.has(from)) return;
+    if (!inquiry.isAnswer(body)) throw new MalformedError("an answer is malformed");
     inquiry.answers.set(from, body);
     this.settle(id ?? 0, inquiry, from);
   }
