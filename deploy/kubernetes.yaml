@@ -1,4 +1,5 @@
 # Three servers. Clients connect to zabra:2181. Set `image` to one built from docker/Dockerfile.
+# The chart in helm/ is the advised way: it adds TLS, a NetworkPolicy and backups.
 apiVersion: v1
 kind: Service
 metadata:
