@@ -38,7 +38,7 @@ function ofMonitoring({ admin, audit, auditFile }: Config): Notes {
       `A caller with every permission on / may move the leader with ${url}/hand_over` +
         (admin.snapshotEnabled ? `, and fetch the tree, in Zabra's format, with ${url}/snapshot.` : "."),
     (address || admin.metricsAddress || admin.words.has("mntr")) &&
-      "The metrics lack those of the JVM, of ZooKeeper's queues and of each namespace, and have no quantiles.",
+      "The metrics lack those of the JVM and of ZooKeeper's queues, caches and throttlers. Under load, latencies are sampled.",
     "There is no JMX. The log goes to standard output in Zabra's words, whatever logback.xml or log4j.properties say.",
     audit && auditFile === undefined && "Audit lines go to that log, unless zabra.audit.file names a file for them.",
   ];

@@ -79,7 +79,7 @@ start() {
       tail -n 5 "$out" >&2
       fail "FAILED TO START"
     fi
-    if ((waited >= least_start_wait)) && grep -qE 'Serving as|Listening for|Standing by' "$out"; then break; fi
+    if ((waited >= least_start_wait)) && grep -qE 'Serving as|Listening for|Standing by|On trial' "$out"; then break; fi
   done
   echo STARTED
 }
