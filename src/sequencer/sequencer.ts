@@ -145,6 +145,9 @@ export class Sequencer {
   originLost(origin: number): void {
     this.tracker.touchAllOf(origin);
     this.backlog.removeAllOf(origin);
+    // Nothing more may be proposed in the name of a link that is gone, since its server sends its writes again.
+    if (this.closing?.by.origin === origin)
+      this.closing = { ...this.closing, by: this.unasked(this.closing.by.session) };
   }
 
   originReplaced(earlier: number, origin: number): void {
