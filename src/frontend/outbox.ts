@@ -124,7 +124,7 @@ export class Output {
     this.writer.view.setInt32(start + 8, epoch);
     this.writer.view.setInt32(start + 12, counter);
     this.writer.int(type).int(STATE_CONNECTED).byteString(path).endSized(start);
-    this.outbox.meter?.count("watch_bytes", this.writer.length - start);
+    this.outbox.meter?.count("watch_bytes", this.writer.length - start - 4);
     this.traffic.countEvent();
     this.outbox.traffic.countEvent();
   }

@@ -27,7 +27,7 @@ test("requests, watches, logins and quotas are counted, and no value changes its
     cnt_app_read_per_namespace: "1",
     sum_app_write_per_namespace: "14",
     sum_node_changed_watch_count: "1",
-    watch_bytes: "36",
+    watch_bytes: "32",
     auth_failed_count: "1",
     app_quota_count_limit_per_namespace: "1",
     app_quota_bytes_limit_per_namespace: "-1",
