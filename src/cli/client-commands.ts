@@ -1,5 +1,7 @@
 /** The commands that are ordinary clients, of Zabra or of Apache ZooKeeper. */
+
 import { type Command, Option } from "commander";
+import { MAX_ADVANCE } from "./client/undo/steps.ts";
 import { addConnectionFlags, connectWith, wholeNumber } from "./connection-flags.ts";
 import { parsePastPoint, parsePath } from "./data/arguments.ts";
 import { Exit, exitCodeOf } from "./exit-codes.ts";
@@ -83,7 +85,7 @@ export function registerClientCommands(program: Command): void {
     .option("--backup <file>", "a backup, alone or as the start for --log")
     .option("--only-missing", "bring back deleted nodes, and keep all later writes")
     .option("--acls", "also put back the ACLs of nodes that exist")
-    .option("--max-advance <count>", "how many sequence numbers it may skip", wholeNumber(0), 1_000_000)
+    .option("--max-advance <count>", "how many sequence numbers it may skip", wholeNumber(0), MAX_ADVANCE)
     .option("--dry-run", "list every step, and write nothing")
     .option("--yes", "do not ask")
     .addOption(new Option("--resume <plan>", "go on with an undo that was interrupted").conflicts(PLANNING_FLAGS))

@@ -9,6 +9,7 @@ interface ConsoleFlags extends ConnectionFlags {
   readonly port?: number;
   readonly allowHost?: string[];
   readonly readOnly?: boolean;
+  readonly log?: string;
 }
 
 export function registerConsole(program: Command): void {
@@ -20,6 +21,7 @@ export function registerConsole(program: Command): void {
     .option("--host <address>", "the address to listen on (127.0.0.1)")
     .option("--allow-host <names...>", "further names that browsers may use for the console")
     .option("--read-only", "refuse every change")
+    .option("--log <source>", "a server's zoo.cfg or data folder, from whose files the page can undo changes")
     .addHelpText("after", "\nExamples:\n  zabra console\n  zabra console --server zk1:2181,zk2:2181 --read-only")
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : Exit.usage));
   addConnectionFlags(command).action(() =>
@@ -32,15 +34,19 @@ export function registerConsole(program: Command): void {
 
 /** For a server that this process runs. */
 export function startLocalConsole(server: string): Promise<RunningConsole> {
-  return start({ server });
+  return start({ server }, true);
 }
 
-async function start(flags: ConsoleFlags): Promise<RunningConsole> {
+/** Undo reads values past their ACLs, so the console of a real ensemble has it only on request. */
+async function start(flags: ConsoleFlags, canUndo = flags.log !== undefined): Promise<RunningConsole> {
   const { startConsole } = await import("../console/index.ts");
   const { host, port, allowHost: allowedHosts, readOnly } = flags;
   const { tls } = await securityOptions(flags);
   const connect = () => connectWith({ ...flags, isOperatorTool: true }, true);
-  return startConsole({ servers: serverOf(flags), connect, tls, host, port, allowedHosts, readOnly });
+  const undoer = canUndo
+    ? new (await import("./console-undo.ts")).UndoProcess({ ...flags, isOperatorTool: true })
+    : undefined;
+  return startConsole({ undoer, servers: serverOf(flags), connect, tls, host, port, allowedHosts, readOnly });
 }
 
 async function serveConsole(flags: ConsoleFlags): Promise<void> {
@@ -48,6 +54,7 @@ async function serveConsole(flags: ConsoleFlags): Promise<void> {
     import("../client/index.ts"),
     import("../base/printable.ts"),
   ]);
+  if (flags.log !== undefined) (await import("./data/source.ts")).openLog(flags.log);
   try {
     await (await connectWith({ ...flags, isOperatorTool: true })).close();
   } catch (error) {

@@ -14,8 +14,6 @@ export interface ServerState {
   readonly znodes?: number;
   /** Packets, since the server started. */
   readonly received?: number;
-  /** In milliseconds, since the server started. */
-  readonly meanLatency?: number;
   readonly version?: string;
   readonly problem?: string;
 }
@@ -66,7 +64,6 @@ function readAnswer(answer: string): ServerState {
     clients: Math.max(0, Number(field("Connections: (\\d+)") ?? 0) - 1),
     znodes: Number(field("Node count: (\\d+)") ?? 0),
     received: Number(field("Received: (\\d+)") ?? 0),
-    meanLatency: Number(field("Latency min/avg/max: [^/]+/([\\d.E-]+)") ?? 0),
     version: field("Zookeeper version: ([^,\\n]+)"),
     problem,
   };

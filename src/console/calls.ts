@@ -1,15 +1,24 @@
 /** Checks each call of the page, and passes it to whatever answers it. */
+
 import type { ConnectionOptions } from "node:tls";
 import type { Client } from "../client/index.ts";
 import { ChangeLog } from "./change-log.ts";
 import { Refusal } from "./guards.ts";
+import { historyOf, pastValue } from "./history.ts";
 import { Link } from "./link.ts";
-import type { Api, Input } from "./messages.ts";
+import type { Api, Input, UndoPlan } from "./messages.ts";
 import * as nodes from "./nodes.ts";
 import { countSubtree, Removals } from "./removal.ts";
 import { search } from "./search.ts";
 import { listSessions } from "./sessions.ts";
 import { Surveyor } from "./surveyor.ts";
+
+/** Undoing takes a server's files, which the console itself never reads. */
+export interface Undoer {
+  plan(input: Input<"planUndo">, pageLeft: AbortSignal): Promise<UndoPlan>;
+  run(input: Input<"runUndo">): Promise<null>;
+  close(): void;
+}
 
 export interface Target {
   /** A connect string. */
@@ -18,6 +27,7 @@ export interface Target {
   /** For the four-letter words. */
   readonly tls?: ConnectionOptions;
   readonly readOnly?: boolean;
+  readonly undoer?: Undoer;
 }
 
 type Check = (value: unknown) => boolean;
@@ -55,11 +65,16 @@ export class Calls {
       <In, Out>(work: (zk: Client, input: In, signal: AbortSignal) => Promise<Out>) =>
       (input: In, signal: AbortSignal) =>
         link.use((zk) => work(zk, input, signal));
+    const canUndo = !readOnly && target.undoer !== undefined;
+    const undoer = (): Undoer => {
+      if (!target.undoer) throw new Refusal(409, "This console was started without --log.");
+      return target.undoer;
+    };
     this.link = link;
     this.table = {
       pulse: {
         fields: { after: text },
-        run: ({ after }) => ({ servers, readOnly, ...link.status(), ...log.since(after) }),
+        run: ({ after }) => ({ servers, readOnly, canUndo, ...link.status(), ...log.since(after) }),
       },
       survey: { fields: {}, run: () => surveyor.survey() },
       sessions: { fields: {}, run: async () => listSessions(await surveyor.survey(), tls, link.client) },
@@ -67,6 +82,15 @@ export class Calls {
       children: { fields: { path }, run: connected(nodes.children) },
       node: { fields: { path }, run: connected(nodes.details) },
       countSubtree: { fields: { path }, run: connected(countSubtree) },
+      usage: { fields: { path, sort: (value) => value === "bytes" || value === "nodes" }, run: connected(nodes.usage) },
+      history: { fields: { path }, run: connected(historyOf) },
+      pastValue: { fields: { path, before: zxid }, run: connected(pastValue) },
+      planUndo: {
+        fields: { path, before: (value) => value === undefined || zxid(value), onlyMissing: flag, acls: flag },
+        writes: true,
+        run: (input, signal) => undoer().plan(input, signal),
+      },
+      runUndo: { fields: { id: text }, writes: true, run: (input) => link.use(() => undoer().run(input)) },
       search: { fields: { text }, run: connected(search) },
       create: {
         fields: { path, base64, sequential: flag, inheritAcl: flag },
@@ -100,6 +124,7 @@ export class Calls {
   }
 
   close(): Promise<void> {
+    this.target.undoer?.close();
     return this.link.close();
   }
 }

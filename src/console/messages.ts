@@ -1,5 +1,7 @@
 /** What the page and its server say to each other. Zxids and session ids are hex, and values base64. */
+
 import type { ServerState } from "../client/srvr.ts";
+import type { SubtreeUsage } from "../client/usage.ts";
 import type { Acl, Identity, Stat } from "../protocol/records.ts";
 
 export const MAX_MATCHES = 500;
@@ -64,9 +66,36 @@ export interface ChangeLine {
   readonly preview?: string;
 }
 
+export interface HistoryLine extends Omit<ChangeLine, "zxid"> {
+  /** The last zxid before it. */
+  readonly before: string;
+  /** Deletes in a row are one line, whose path is above them all. */
+  readonly count: number;
+  readonly lastTime: number;
+}
+
+export interface History {
+  /** Newest first. */
+  readonly lines: HistoryLine[];
+  /** It goes back as far as the server's log does. */
+  readonly complete: boolean;
+}
+
+/** As `zabra undo --json` prints it. */
+export interface UndoPlan {
+  readonly id: string;
+  readonly counts: Record<"create" | "set" | "delete" | "acl" | "advance", number>;
+  readonly leftAlone: Record<"ephemerals" | "lostEphemerals" | "ancestors" | "blocked" | "acls", number>;
+  /** The deletes that were taken for the last `rm -r`. */
+  readonly mistake?: { readonly session: string; readonly time: number; readonly deleted: number };
+  /** The first few of each kind. */
+  readonly steps: { readonly step: string; readonly path: string }[];
+}
+
 export interface Pulse {
   readonly servers: string;
   readonly readOnly: boolean;
+  readonly canUndo: boolean;
   /** Missing while there is no connection. */
   readonly connectedTo?: string;
   readonly problem?: string;
@@ -85,6 +114,9 @@ export interface ServerSample extends Omit<ServerState, "zxid"> {
   readonly address: string;
   readonly zxid?: string;
   readonly lag?: number;
+  /** The mean of the last seconds, in milliseconds. */
+  readonly latency?: number;
+  readonly refusesMntr?: boolean;
 }
 
 export interface Survey {
@@ -130,6 +162,12 @@ export interface Api {
   children(input: { path: string }): string[];
   node(input: { path: string }): NodeDetails;
   countSubtree(input: { path: string }): SubtreeCount;
+  usage(input: { path: string; sort: "bytes" | "nodes" }): SubtreeUsage;
+  history(input: { path: string }): History;
+  pastValue(input: { path: string; before: string }): string;
+  /** Without `before`, it goes back to just before the last `rm -r`. */
+  planUndo(input: { path: string; before?: string; onlyMissing: boolean; acls: boolean }): UndoPlan;
+  runUndo(input: { id: string }): null;
   search(input: { text: string }): Matches;
   create(input: { path: string; base64: string; sequential: boolean; inheritAcl: boolean }): string;
   save(input: Seen & { base64: string }): NodeStat;

@@ -1,4 +1,5 @@
 /** What the page reads and writes in the tree. A write's signal keeps it from being sent once the page has given up. */
+
 import { ignore } from "../client/errors.ts";
 import {
   ACL,
@@ -10,6 +11,7 @@ import {
   type Stat,
   ZooKeeperError,
 } from "../client/index.ts";
+import { measureUsage, type SubtreeUsage } from "../client/usage.ts";
 import { parentPath } from "../protocol/paths.ts";
 import { hex } from "../protocol/zxid.ts";
 import { Refusal } from "./guards.ts";
@@ -20,6 +22,8 @@ import type { AclEntry, Input, NodeDetails, NodeStat, Seen, StatOrWhyNot } from 
 const MAX_CHILDREN = 500_000;
 /** How long a save goes on through lost connections. */
 const SAVE_PATIENCE_MS = 30_000;
+const USAGE_PATIENCE_MS = 10_000;
+const LARGEST_CHILDREN = 20;
 
 function toNodeStat(stat: Stat): NodeStat {
   const { czxid, mzxid, pzxid, ephemeralOwner } = stat;
@@ -54,6 +58,12 @@ export async function details(zk: Client, { path }: { path: string }): Promise<N
   const seen = value ? { ...value.stat, aversion: stat.aversion } : stat;
   const line = await lockLine(zk, path, seen.numChildren);
   return { base64: value?.data.toString("base64"), stat: toNodeStat(seen), acl, line };
+}
+
+export function usage(zk: Client, { path, sort }: Input<"usage">, pageLeft: AbortSignal): Promise<SubtreeUsage> {
+  const deadline = performance.now() + USAGE_PATIENCE_MS;
+  const goesOn = (): boolean => !pageLeft.aborted && performance.now() < deadline;
+  return measureUsage(zk, path, { sort, limit: LARGEST_CHILDREN, goesOn });
 }
 
 export async function create(zk: Client, input: Input<"create">, signal: AbortSignal): Promise<string> {

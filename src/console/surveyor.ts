@@ -5,6 +5,7 @@ import { askSrvr, type ServerState } from "../client/srvr.ts";
 import type { Address } from "../contracts/membership.ts";
 import { formatAddress } from "../contracts/membership-text.ts";
 import { distance, hex } from "../protocol/zxid.ts";
+import { RecentLatency } from "./latency.ts";
 import type { Link } from "./link.ts";
 import type { Survey } from "./messages.ts";
 
@@ -19,6 +20,7 @@ export class Surveyor {
   private servers: Server[];
   private latest?: Promise<Survey>;
   private discoverAt = 0;
+  private readonly latencies = new WeakMap<Server, RecentLatency>();
 
   constructor(
     connectString: string,
@@ -42,12 +44,19 @@ export class Surveyor {
     const newest = states.find(({ role }) => role === "leader")?.zxid;
     const servers = states.map(({ zxid, ...state }, index) => ({
       ...state,
+      ...(zxid !== undefined && this.latencyOf(this.servers[index]).read()),
       id: this.servers[index].id,
       address: formatAddress(this.servers[index]),
       zxid: zxid === undefined ? undefined : hex(zxid),
       lag: zxid === undefined || newest === undefined ? undefined : distance(zxid, newest),
     }));
     return { time, servers };
+  }
+
+  private latencyOf(server: Server): RecentLatency {
+    const latency = this.latencies.get(server) ?? new RecentLatency({ host: server.host, port: server.port }, this.tls);
+    this.latencies.set(server, latency);
+    return latency;
   }
 
   private async discover(): Promise<void> {

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 const PAUSE_AFTER_FAILURE_MS = 1000;
 
@@ -25,4 +25,24 @@ export function useRepeat(step: () => Promise<number>): void {
       isMounted = false;
     };
   }, []);
+}
+
+/** Asks anew whenever `question` is another object, and never gives the answer to an earlier one. */
+export function useAnswer<Question extends object, Answer>(
+  question: Question | undefined,
+  ask: (question: Question, signal: AbortSignal) => Promise<Answer>,
+): { answer?: Answer; problem?: string } {
+  const [outcome, setOutcome] = useState<{ question: Question; answer?: Answer; problem?: string }>();
+  useLayoutEffect(() => {
+    if (!question) return;
+    const asking = new AbortController();
+    void ask(question, asking.signal)
+      .then(
+        (answer) => ({ answer }),
+        (error: Error) => ({ problem: error.message }),
+      )
+      .then((result) => asking.signal.aborted || setOutcome({ question, ...result }));
+    return () => asking.abort();
+  }, [question]);
+  return outcome && outcome.question === question ? outcome : {};
 }

@@ -28,6 +28,7 @@ describe("other servers", () => {
     expect(await page.getByRole("button", { name: /Edit|Delete|New/ }).count()).toBe(0);
     await page.getByRole("link", { name: "Ensemble" }).click();
     await page.locator("[data-role=standalone]").waitFor();
+    await see("It needs mntr in 4lw.commands.whitelist");
     await see("The servers do not allow cons");
     for (const name of ["Sessions", "Changes"]) await card(name).getByText("/live").waitFor();
     await shoot("apache");
@@ -77,6 +78,9 @@ describe("other servers", () => {
     expect(await textAt("/eves", eve)).toBe("new");
     await page.getByRole("link", { name: "Ensemble" }).click();
     await page.locator("[data-role=standalone]").waitFor();
+    await card("Recent latency")
+      .getByText(/^[\d.]+ ms$/)
+      .waitFor();
     await card("Sessions").getByText("this console").waitFor();
   });
 });

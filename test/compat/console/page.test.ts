@@ -2,5 +2,6 @@
 import "./browsing.ts";
 import "./editing.ts";
 import "./deleting.ts";
+import "./undoing.ts";
 import "./outages.ts";
 import "./other-servers.ts";

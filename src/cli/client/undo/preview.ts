@@ -32,6 +32,7 @@ export async function showPlan(plan: Plan, past: FoundPast, tally: Tally, flags:
     ]);
   }
   const shown = new Map<string, number>();
+  const firstSteps: { step: string; path: string }[] = [];
   for await (const { steps } of roundsOf(plan)) {
     for (const step of steps) {
       // The rest are means to an end.
@@ -42,12 +43,15 @@ export async function showPlan(plan: Plan, past: FoundPast, tally: Tally, flags:
       if (count > STEPS_SHOWN && !flags.dryRun) continue;
       if (!flags.json) await printLines([`  ${op.padEnd(6)} ${path}`]);
       else if (flags.dryRun) await printJson({ step: op, path });
+      else firstSteps.push({ step: op, path });
     }
   }
   const { counts, leftAlone } = tally;
   if (flags.json) {
     const bursts = mistake && { mistake: burstFields(mistake), larger: larger.map(burstFields) };
-    return printJson({ plan: { path: plan.path, zxid, time, ...bursts, counts, leftAlone } });
+    return printJson({
+      plan: { path: plan.path, zxid, time, ...bursts, counts, leftAlone, steps: flags.dryRun ? undefined : firstSteps },
+    });
   }
   const isCut = !flags.dryRun && Math.max(...shown.values()) > STEPS_SHOWN;
   await printLines([...(isCut ? ["  ... (--dry-run lists all)"] : []), ...summaryOf(tally)]);

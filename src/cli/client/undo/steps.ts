@@ -36,6 +36,8 @@ export interface Round {
   readonly steps: readonly Step[];
 }
 
+/** How many sequence numbers an undo may skip, unless told otherwise. */
+export const MAX_ADVANCE = 1_000_000;
 /** This keeps a server's turn short. */
 const MAX_PARTS = 1000;
 const MAX_SEPARATE_STEPS = 100;

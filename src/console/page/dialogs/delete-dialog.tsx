@@ -11,6 +11,8 @@ import { Checkbox, Dialog, type NodeDialogProps, seen, TextField } from "./dialo
 const PROGRESS_EVERY_MS = 200;
 const STOP_PATIENCE_MS = 10_000;
 
+const UNDO_NOTE = "Only an undo from a server's files or a backup can bring it back.";
+
 const EXPLANATIONS: Record<string, string | undefined> = {
   BadVersionError: "The node has changed since you opened it, so nothing was deleted. Cancel to see it as it is now.",
   NotEmptyError: "The node has gained children, so nothing was deleted. Cancel to see them.",
@@ -35,7 +37,7 @@ function DeleteLeaf({ path, details, onClose }: NodeDialogProps) {
   };
   return (
     <Dialog title="Delete this node?" path={path} verb="Delete" isDangerous onSubmit={remove} onClose={onClose}>
-      <p>This cannot be undone.</p>
+      <p>{UNDO_NOTE}</p>
     </Dialog>
   );
 }
@@ -80,7 +82,7 @@ function DeleteSubtree({ path, details, onClose }: NodeDialogProps) {
         {counted instanceof Error
           ? `The nodes below it could not be counted: ${counted.message}`
           : counted
-            ? `It goes with the ${plural(counted.below, "node")} below it. This cannot be undone.`
+            ? `It goes with the ${plural(counted.below, "node")} below it. ${UNDO_NOTE}`
             : "Counting the nodes below it…"}
       </p>
       <TextField label={`To confirm, type its name: ${name}`} value={typed} onInput={setTyped} />

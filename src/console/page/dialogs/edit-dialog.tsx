@@ -5,10 +5,11 @@ import { useBase } from "./base.ts";
 import { Dialog, type NodeDialogProps, seen } from "./dialog.tsx";
 import { base64Of, draftOf, ValueEditor } from "./value-editor.tsx";
 
-export function EditDialog(props: NodeDialogProps) {
-  const { path, details, onClose } = props;
+/** It starts from the node's value, unless another is `proposed`. */
+export function EditDialog(props: NodeDialogProps & { proposed?: string }) {
+  const { path, details, proposed, onClose } = props;
   const { base, hasMoved, rebase } = useBase(props);
-  const [draft, setDraft] = useState(() => draftOf(details.base64 ?? ""));
+  const [draft, setDraft] = useState(() => draftOf(proposed ?? details.base64 ?? ""));
   const current = useMemo(() => draftOf(base.base64 ?? ""), [base]);
   const save = async (signal: AbortSignal): Promise<void> => {
     await call("save", { ...seen(path, base.stat), base64: base64Of(draft) }, signal).catch(rebase);

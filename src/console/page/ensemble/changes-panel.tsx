@@ -1,12 +1,11 @@
 import { useContext, useRef, useState } from "preact/hooks";
 import { printable } from "../../../base/printable.ts";
 import type { ChangeLine } from "../../messages.ts";
-import { clock } from "../format.ts";
+import { CHANGE_VERBS, clock } from "../format.ts";
 import { Card, Notice, PathLink } from "../parts.tsx";
 import { StatusContext, useChanges } from "../pulse.ts";
 
 const SHOWN = 100;
-const VERBS: Record<string, string | undefined> = { dataChanged: "changed", aclChanged: "ACL set" };
 
 type Lines = readonly (ChangeLine & { readonly number: number })[];
 
@@ -65,7 +64,7 @@ function Change({ type, path, time, zxid, preview }: ChangeLine) {
     <li>
       {when}
       <span class="tag" data-change={type}>
-        {VERBS[type] ?? type}
+        {CHANGE_VERBS[type] ?? type}
       </span>
       <PathLink path={path} />
       {preview && <code class="muted">{printable(preview.replace(/\s+/g, " "))}</code>}

@@ -14,15 +14,16 @@ interface Props {
   readonly series: readonly Series[];
   /** Makes the figure beside the title from each series' latest value. */
   sumUp(latest: number[]): string;
+  readonly obstacle?: string;
 }
 
-export function Chart({ title, series, sumUp }: Props) {
+export function Chart({ title, series, sumUp, obstacle }: Props) {
   const all = series.flatMap(({ points }) => points);
   const values = all.flatMap(({ value }) => value ?? []);
   if (values.length === 0) {
     return (
       <Card title={title}>
-        <Notice title="No samples yet">They come each second from servers that serve.</Notice>
+        <Notice title="No samples yet">{obstacle ?? "They come each second from servers that serve."}</Notice>
       </Card>
     );
   }

@@ -1,4 +1,4 @@
-/** Roles, elections and charts, all from `srvr`, above the sessions and the changes. */
+/** Roles, elections and charts, above the sessions and the changes. */
 import { printable } from "../../../base/printable.ts";
 import { distance } from "../../../protocol/zxid.ts";
 import type { ServerSample, Survey } from "../../messages.ts";
@@ -16,6 +16,8 @@ interface Measure {
   of(now: ServerSample, before: ServerSample, seconds: number): number | undefined;
   /** The figure for the ensemble. */
   sumUp(latest: number[]): string;
+  /** Why there may be no figures. */
+  obstacle?(servers: readonly ServerSample[]): string | undefined;
 }
 
 const MEASURES: Measure[] = [
@@ -32,8 +34,10 @@ const MEASURES: Measure[] = [
     sumUp: (all) => brief(Math.max(...all)),
   },
   {
-    title: "Mean latency since start",
-    of: ({ meanLatency }) => meanLatency,
+    title: "Recent latency",
+    of: ({ latency }) => latency,
+    obstacle: (servers) =>
+      servers.some(({ refusesMntr }) => refusesMntr) ? "It needs mntr in 4lw.commands.whitelist." : undefined,
     sumUp: (all) => `${brief(Math.max(...all))} ms`,
   },
 ];
@@ -62,7 +66,13 @@ export function EnsembleView({ isShown }: { isShown: boolean }) {
       </div>
       <div class="charts">
         {MEASURES.map((measure) => (
-          <Chart key={measure.title} title={measure.title} series={seriesOf(history, measure)} sumUp={measure.sumUp} />
+          <Chart
+            key={measure.title}
+            title={measure.title}
+            series={seriesOf(history, measure)}
+            sumUp={measure.sumUp}
+            obstacle={measure.obstacle?.(latest?.servers ?? [])}
+          />
         ))}
       </div>
       <div class="pair panels">

@@ -1,4 +1,5 @@
 /** One node. Each path gets a view of its own, so nothing that was read for one node can show under another. */
+
 import { Fragment } from "preact";
 import { useContext, useState } from "preact/hooks";
 import { printable } from "../../../base/printable.ts";
@@ -18,7 +19,9 @@ import { loginsOf } from "../logins.ts";
 import { Card, Notice } from "../parts.tsx";
 import { StatusContext } from "../pulse.ts";
 import { addressOf } from "../route.ts";
+import { HistoryCard } from "./history-card.tsx";
 import { LockCard } from "./lock-card.tsx";
+import { SizeCard } from "./size-card.tsx";
 import { ValueCard } from "./value-card.tsx";
 
 const CHECK_MS = 50;
@@ -31,6 +34,7 @@ interface Props {
   /** Counts this page's writes. After one, no dialog opens until the node has been read again. */
   readonly writes: number;
   onOpen(Dialog: NodeDialog, details: NodeDetails): void;
+  onWritten(): void;
 }
 
 interface Reading {
@@ -40,7 +44,7 @@ interface Reading {
   readonly error?: CallError;
 }
 
-export function NodeView({ path, stamp, writes, onOpen }: Props) {
+export function NodeView({ path, stamp, writes, onOpen, onWritten }: Props) {
   const { pulse } = useContext(StatusContext);
   const [reading, setReading] = useState<Reading>({});
   const { details, error } = reading;
@@ -91,6 +95,10 @@ export function NodeView({ path, stamp, writes, onOpen }: Props) {
             <AclList acl={details.acl} />
           </Card>
         </div>
+      )}
+      {details && details.stat.numChildren > 0 && <SizeCard key="size" path={path} />}
+      {pulse?.hasFeed && (
+        <HistoryCard key="history" path={path} details={details} writes={writes} onWritten={onWritten} />
       )}
     </article>
   );

@@ -3,7 +3,7 @@ import type { RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { printable } from "../../../base/printable.ts";
 import { parentPath } from "../../../protocol/paths.ts";
-import { count } from "../format.ts";
+import { bytes, count } from "../format.ts";
 import { useRepeat } from "../hooks.ts";
 import { Tail } from "../parts.tsx";
 import { go } from "../route.ts";
@@ -113,6 +113,7 @@ export function TreeList({ model, matches, selected, listRef }: Props) {
             {remark}
           </span>
         )}
+        {stat && stat.dataLength > 0 && <span class="count bytes">{bytes(stat.dataLength)}</span>}
         {stat && stat.numChildren > 0 && <span class="count">{count(stat.numChildren)}</span>}
       </div>
     );

@@ -119,6 +119,7 @@ export function TreeView({ selected, isShown }: { selected: string; isShown: boo
               // A hidden node has no Stat that would tell of a change.
               stamp={stat === "denied" ? String(model.round) : JSON.stringify(stat)}
               writes={writes}
+              onWritten={() => onDialogClose(true)}
               onOpen={(Dialog, details) => setOpened({ Dialog, path: selected, details })}
             />
           )}
