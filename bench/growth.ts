@@ -3,10 +3,11 @@
  *
  *     npm run bench:growth -- [CASE ...] [--only zabra|zookeeper] [--scale 1|10]
  */
+import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { Ensemble } from "../test/support/ensemble.ts";
-import { create, exists, getData, ping, setData } from "../test/support/requests.ts";
+import { create, exists, getData, ping, setData, sync } from "../test/support/requests.ts";
 import type { Kind } from "../test/support/server-process.ts";
 import { until } from "../test/support/until.ts";
 import { Wire } from "../test/support/wire.ts";
@@ -93,16 +94,20 @@ async function sessions(kind: Kind, scale: number): Promise<Figures> {
   const leader = await ensemble.leader();
   const leaderMiB = residentMiB(leader);
   await leader.kill();
-  let survivors = 0;
-  const resumeSeconds = await secondsFor(() =>
-    inGroups(wires.length, 100, async (index) => {
-      const { session } = wires[index];
-      wires[index] = await until(() => Wire.open(ports[index % 2], session).catch(() => undefined));
-      if (wires[index].session.id === session.id) survivors++;
-    }),
+  const resume = async (index: number) => {
+    const { session } = wires[index];
+    wires[index] = await until(() => Wire.open(ports[index % 2], session).catch(() => undefined));
+    assert.equal(wires[index].session.id, session.id, "a session has not survived");
+  };
+  // A client resumes its session only if it has lost its connection.
+  const servedSeconds = await secondsFor(() =>
+    inGroups(wires.length, 100, (index) => wires[index].send(sync()).catch(() => resume(index))),
   );
   for (const wire of wires) wire.close();
-  return { cpuPercent, leaderMiB, survivors, resumeSeconds };
+  await sleep(2000);
+  const resumeSeconds = await secondsFor(() => inGroups(wires.length, 100, resume));
+  for (const wire of wires) wire.close();
+  return { cpuPercent, leaderMiB, servedSeconds, resumeSeconds };
 }
 
 async function watches(kind: Kind, scale: number): Promise<Figures> {

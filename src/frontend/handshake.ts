@@ -5,6 +5,7 @@ import type { Reader } from "../protocol/jute.ts";
 import { hex } from "../protocol/zxid.ts";
 import type { Database } from "../state/database.ts";
 import { isPassword } from "../tree/passwords.ts";
+import { Arrivals } from "./arrivals.ts";
 import type { Connection } from "./connection.ts";
 import { ConnectionThrottle, type ThrottleSettings } from "./connection-throttle.ts";
 import type { Connections } from "./connections.ts";
@@ -58,9 +59,11 @@ export class Handshakes {
   private readonly claims = new Map<bigint, Set<Connection>>();
   private readonly words = new WeakMap<Connection, Iterator<string>>();
   private readonly throttle: ConnectionThrottle;
+  private readonly arrivals: Arrivals;
 
   constructor(private readonly parts: HandshakeParts) {
     this.throttle = new ConnectionThrottle(parts.settings.connectionThrottle, parts.host.clock);
+    this.arrivals = new Arrivals(parts.host.clock, parts.scheduler);
   }
 
   greet(client: Client): void {
@@ -81,7 +84,7 @@ export class Handshakes {
     else if (!isAnswering(serving)) {
       this.parts.host.meter?.count("cnxn_closed_without_zk_server_running");
       connections.close(connection);
-    } else if (serving.mode === "readOnly" || scheduler.takeCredit(client)) {
+    } else if (serving.mode === "readOnly" || (this.arrivals.mayGoOn(client) && scheduler.takeCredit(client))) {
       connection.input.advance();
       this.connect(client, frame);
     }

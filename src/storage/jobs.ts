@@ -10,9 +10,10 @@ export type Step = (done: Done) => void;
 export type Job<T = void> = Generator<Step, T, void>;
 
 /** A step that fails is thrown from the host's callback, which stops the server. Nothing is retried. */
-export function runJob<T>(job: Job<T>, finished?: (result: T) => void): void {
+export function runJob<T>(job: Job<T>, finished?: (result: T) => void, stepped?: () => void): void {
   const advance: Done = (error) => {
     if (error) throw error;
+    stepped?.();
     const step = job.next();
     if (step.done) finished?.(step.value);
     else step.value(advance);
@@ -22,7 +23,7 @@ export function runJob<T>(job: Job<T>, finished?: (result: T) => void): void {
 
 /** Runs jobs one at a time, in order. */
 export class JobQueue {
-  /** When the running job began. */
+  /** When the running job's present step began. Each step takes a turn, so a whole job is slow on a busy server too. */
   busySince: number | undefined = undefined;
   private readonly waiting = new Queue<Job>();
 
@@ -49,7 +50,10 @@ export class JobQueue {
   private runNext(): void {
     const job = this.waiting.shift();
     this.busySince = job && this.clock.now();
-    if (job) runJob(job, () => this.runNext());
+    const stepped = (): void => {
+      this.busySince = this.clock.now();
+    };
+    if (job) runJob(job, () => this.runNext(), stepped);
   }
 }
 

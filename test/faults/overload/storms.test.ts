@@ -7,7 +7,7 @@ import { TURN_LIMIT_MS } from "./siege.ts";
 
 const main = process.env.RELEASE && (await buildRelease(process.env.RELEASE)).main;
 
-async function weather(name: LoadName, terms: Pick<Terms, "scale" | "heapMiB">) {
+async function weather(name: LoadName, terms: Pick<Terms, "scale"> & Partial<Terms>) {
   const { logs, ...report } = await runStorm(LOADS[name], {
     kind: "zabra",
     capped: false,
