@@ -4,7 +4,7 @@ import type { Answer, ControlApi, Coverage, Outcome, Question, SessionDetails } 
 import { Extension } from "../protocol/extensions.ts";
 import type { Request } from "./call.ts";
 import type { Client } from "./client.ts";
-import { UnimplementedError, ZooKeeperError } from "./errors.ts";
+import { NoAuthError, UnimplementedError, ZooKeeperError } from "./errors.ts";
 
 export async function askControl<Name extends keyof ControlApi>(
   zk: Client,
@@ -28,6 +28,8 @@ export async function askControl<Name extends keyof ControlApi>(
   });
   if ("result" in outcome) return outcome.result;
   const { code, message } = outcome;
+  if (code === Code.NoAuth) throw new NoAuthError({}, message);
+  if (code === Code.Unimplemented) throw new UnimplementedError({}, message);
   throw new ZooKeeperError(code, message, { outcome: code === Code.OperationTimeout ? "unknown" : "refused" });
 }
 

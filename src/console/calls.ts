@@ -1,8 +1,10 @@
 /** Checks each call of the page, and passes it to whatever answers it. */
 
 import type { ConnectionOptions } from "node:tls";
+import { askControl } from "../client/control.ts";
 import type { Client } from "../client/index.ts";
 import { ChangeLog } from "./change-log.ts";
+import { Counting, findSessions } from "./clients.ts";
 import { Refusal } from "./guards.ts";
 import { historyOf, pastValue } from "./history.ts";
 import { Link } from "./link.ts";
@@ -61,6 +63,7 @@ export class Calls {
     const link = new Link(target.connect, (zk) => void log.follow(zk));
     const surveyor = new Surveyor(servers, tls, link);
     const removals = new Removals();
+    const counting = new Counting();
     const connected =
       <In, Out>(work: (zk: Client, input: In, signal: AbortSignal) => Promise<Out>) =>
       (input: In, signal: AbortSignal) =>
@@ -106,6 +109,26 @@ export class Calls {
         run: (input, signal) => link.use((zk) => removals.run(zk, input, signal)),
       },
       removalProgress: { fields: { id: text, stop: flag }, run: (input) => removals.progress(input) },
+      top: { fields: { sort: text }, run: connected((zk, { sort }) => counting.top(zk, sort)) },
+      findSessions: { fields: { text }, run: connected(findSessions) },
+      limits: { fields: {}, run: connected((zk) => askControl(zk, "limits", {})) },
+      kill: {
+        fields: { session: text, now: flag },
+        writes: true,
+        run: connected((zk, { session, now }) => askControl(zk, "kill", { sessions: [session], now })),
+      },
+      limit: {
+        fields: { target: text, rate: Number.isInteger, seconds: Number.isInteger },
+        writes: true,
+        run: connected((zk, { target, rate, seconds }) =>
+          askControl(zk, "limit", { target, rate, seconds: seconds || undefined }),
+        ),
+      },
+      lift: {
+        fields: { target: text },
+        writes: true,
+        run: connected((zk, { target }) => askControl(zk, "lift", { target })),
+      },
     };
   }
 

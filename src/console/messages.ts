@@ -2,6 +2,7 @@
 
 import type { ServerState } from "../client/srvr.ts";
 import type { SubtreeUsage } from "../client/usage.ts";
+import type { Answer, Coverage, Limit, Measure, SessionDetails } from "../protocol/control.ts";
 import type { Acl, Identity, Stat } from "../protocol/records.ts";
 
 export const MAX_MATCHES = 500;
@@ -146,6 +147,16 @@ export interface SessionList {
   readonly problems: string[];
 }
 
+/** Its paths are the servers' own, and so begin with the chroot. */
+export type Top = Answer<"top"> & { readonly seconds: number; readonly chroot: string; readonly own: string };
+
+export interface FoundSessions extends Coverage {
+  /** The first few of `total`. */
+  readonly sessions: SessionDetails[];
+  readonly total: number;
+  readonly chroot: string;
+}
+
 /** The node as the user saw it. `czxid` tells it from a later one of the same name and version. */
 export interface Seen {
   readonly path: string;
@@ -177,6 +188,13 @@ export interface Api {
   /** Newcomers are nodes made after the zxid `countedAt`. */
   removeSubtree(input: Seen & { id: string; countedAt: string; withNewcomers: boolean }): Removal;
   removalProgress(input: { id: string; stop: boolean }): number;
+  top(input: { sort: Measure }): Top;
+  findSessions(input: { text: string }): FoundSessions;
+  limits(input: object): Limit[];
+  kill(input: { session: string; now: boolean }): Answer<"kill">;
+  /** With 0 seconds it lasts until it is lifted. */
+  limit(input: { target: string; rate: number; seconds: number }): Limit;
+  lift(input: { target: string }): Limit;
 }
 
 export type Input<Name extends keyof Api> = Parameters<Api[Name]>[0];

@@ -86,7 +86,7 @@ test("a read-only console reads, and refuses every write", async () => {
   onTestFinished(() => to.close());
   await zk.create("/kept", "old");
   const input = { ...creation("/kept"), ...(await seen("/kept")), ...whole, acl: ACL.readOnly };
-  for (const name of ["create", "save", "setAcl", "remove", "removeSubtree"])
+  for (const name of ["create", "save", "setAcl", "remove", "removeSubtree", "kill", "limit", "lift"])
     expect((await call(name, input, { to })).status).toBe(403);
   expect((await call("node", { path: "/kept" }, { to })).json.base64).toBe(btoa("old"));
 });

@@ -1,6 +1,8 @@
 /** The page's frame. Every view stays mounted, so that it keeps its state while another is shown. */
+
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { printable } from "../../base/printable.ts";
+import { ClientsView } from "./clients/clients-view.tsx";
 import { EnsembleView } from "./ensemble/ensemble-view.tsx";
 import { identityName, loginsOf } from "./logins.ts";
 import { Notice } from "./parts.tsx";
@@ -9,10 +11,14 @@ import { addressOf, useRoute } from "./route.ts";
 import { TreeView } from "./tree/tree-view.tsx";
 
 /** The views beside the tree. Each is shown at its route. */
-const VIEWS = [{ route: "ensemble", label: "Ensemble", View: EnsembleView }];
+const VIEWS = [
+  { route: "ensemble", label: "Ensemble", View: EnsembleView },
+  { route: "clients", label: "Clients", View: ClientsView },
+];
 
 export function App() {
-  const route = useRoute();
+  // What follows a ? is for the view itself. A path may hold one too.
+  const route = useRoute().replace(/^(\w+)\?.*/s, "$1");
   const status = usePulse();
   const { pulse, failure } = status;
   const showsTree = VIEWS.every((view) => view.route !== route);

@@ -32,6 +32,8 @@ describe("other servers", () => {
     await see("The servers do not allow cons");
     for (const name of ["Sessions", "Changes"]) await card(name).getByText("/live").waitFor();
     await shoot("apache");
+    await page.getByRole("link", { name: "Clients" }).click();
+    await see("it is Apache ZooKeeper, or an older release");
     program.signal("SIGINT");
     expect(await program.finish()).toBe(0);
     await see("The console does not answer");

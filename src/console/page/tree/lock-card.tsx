@@ -18,8 +18,12 @@ export function LockCard({ places, holders, waiters }: LockLine) {
             {owner && (
               <span class="muted">
                 {owner.value && <code>{printable(owner.value)} · </code>}
-                {owner.session === "0x0" ? "not ephemeral" : `session ${owner.session}`} · in line since{" "}
-                {moment(owner.since)}
+                {owner.session === "0x0" ? (
+                  "not ephemeral"
+                ) : (
+                  <a href={`#clients?${owner.session}`}>session {owner.session}</a>
+                )}{" "}
+                · in line since {moment(owner.since)}
               </span>
             )}
           </li>
