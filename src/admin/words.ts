@@ -89,6 +89,11 @@ function* status(monitor: Monitor, middle: Lines): Lines {
   yield `Zxid: ${hex(stats.last_processed_zxid)}`;
   yield `Mode: ${stats.server_state}`;
   yield `Node count: ${monitor.nodeCount}`;
+  const { standby } = monitor.replica.report();
+  if (standby) {
+    yield `ZooKeeper in charge: this is a ${standby.isTrial ? "trial" : "standby"}`;
+    yield `Digests compared/differed: ${standby.comparisons}/${standby.differences}`;
+  }
   if (role === "leader") yield `Proposal sizes last/min/max: ${Object.values(facts.proposalStats(monitor)).join("/")}`;
   if (role === "read-only") yield printable(`Not serving writes, because ${monitor.replica.whyNotServing()}`);
 }

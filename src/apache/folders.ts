@@ -64,16 +64,27 @@ export function logsAfter(logs: readonly NamedFile[], zxid: bigint): readonly Na
 export interface Epochs {
   readonly currentEpoch: number;
   readonly acceptedEpoch: number;
+  /** Whether `currentEpoch` is a fence, on which ZooKeeper cannot start. */
+  readonly isFenced?: true;
+}
+
+/** ZooKeeper quotes the line when it fails to read a number in it. */
+export const FENCE_TEXT = "Zabra has taken over, so ZooKeeper must not start here. The epoch was ";
+
+export function epochFile(dataDir: string, name: "currentEpoch" | "acceptedEpoch"): string {
+  return join(dataDir, VERSION_FOLDER, name);
 }
 
 /** A standalone server keeps no epoch files, and then both are 0. */
 export function readEpochs(dataDir: string): Epochs {
-  const read = (name: string): number => {
-    const path = join(dataDir, VERSION_FOLDER, name);
-    if (!existsSync(path)) return 0;
-    const text = readFileSync(path, "utf8").trim();
+  const [current, accepted] = [epochFile(dataDir, "currentEpoch"), epochFile(dataDir, "acceptedEpoch")];
+  const textOf = (path: string): string => (existsSync(path) ? readFileSync(path, "utf8").trim() : "0");
+  const parse = (path: string, text: string): number => {
     if (/^\d{1,10}$/.test(text) && Number(text) < 2 ** 31) return Number(text);
     throw new DataError(`${path} is damaged: it should hold an epoch as a decimal number`);
   };
-  return { currentEpoch: read("currentEpoch"), acceptedEpoch: read("acceptedEpoch") };
+  const text = textOf(current);
+  const currentEpoch = parse(current, text.replace(FENCE_TEXT, ""));
+  const epochs = { currentEpoch, acceptedEpoch: parse(accepted, textOf(accepted)) };
+  return text.startsWith(FENCE_TEXT) ? { ...epochs, isFenced: true } : epochs;
 }

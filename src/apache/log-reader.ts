@@ -4,7 +4,7 @@ import { DamageError } from "../base/data-errors.ts";
 import { MalformedError } from "../protocol/jute.ts";
 import type { Progress } from "../tree/loaded-history.ts";
 import { checksumOf, FORMAT_VERSION, HEADER_BYTES, LOG_MAGIC } from "./format.ts";
-import { readTransaction, TRANSACTION_HEADER_BYTES, type ZooKeeperTransaction } from "./transactions.ts";
+import { readTransaction, TRANSACTION_HEADER_BYTES, type ZooKeeperTransaction, ZXID_AT } from "./transactions.ts";
 
 const PREFIX_BYTES = 12;
 const END_MARK = 0x42;
@@ -13,6 +13,7 @@ const ZEROS = Buffer.alloc(1 << 16);
 
 export interface LogRecord {
   readonly offset: number;
+  readonly size: number;
   readonly transaction: ZooKeeperTransaction;
 }
 
@@ -26,18 +27,19 @@ export class LogReader {
 
   constructor(readonly path: string) {}
 
-  /** Throws where the file is damaged. */
-  *records(progress?: Progress): Generator<LogRecord> {
+  /** Throws where the file is damaged. It passes quickly over the records before the first that reaches `from`. */
+  *records(progress?: Progress, from?: bigint): Generator<LogRecord> {
     const task = `Reading ${this.path}`;
     this.open();
     try {
       if (!this.readHeader()) return;
+      if (from !== undefined) this.skipTo(from);
       for (let body = this.bodyAt(this.end); body; body = this.bodyAt(this.end)) {
         const offset = this.end;
         const transaction = this.decode(body);
         this.end += PREFIX_BYTES + body.length + 1;
         progress?.(task, offset, this.size);
-        yield { offset, transaction };
+        yield { offset, size: body.length, transaction };
       }
       this.judgeTail();
     } finally {
@@ -79,6 +81,17 @@ export class LogReader {
     }
     if (this.contentEnd() >= HEADER_BYTES) throw this.damage("it does not begin as a ZooKeeper log does");
     return false;
+  }
+
+  private skipTo(zxid: bigint): void {
+    for (;;) {
+      const start = this.bytesAt(this.end, PREFIX_BYTES + TRANSACTION_HEADER_BYTES);
+      if (start.length < PREFIX_BYTES + TRANSACTION_HEADER_BYTES) return;
+      const length = start.readInt32BE(8);
+      const isWhole = length >= TRANSACTION_HEADER_BYTES && this.byteAt(this.end + PREFIX_BYTES + length) === END_MARK;
+      if (!isWhole || start.readBigInt64BE(PREFIX_BYTES + ZXID_AT) >= zxid) return;
+      this.end += PREFIX_BYTES + length + 1;
+    }
   }
 
   private decode(body: Buffer): ZooKeeperTransaction {

@@ -38,12 +38,10 @@ export async function readSnapshot(path: string, sink: SnapshotSink, progress?: 
     if (magic !== SNAPSHOT_MAGIC || version !== FORMAT_VERSION) {
       throw new DamageError(path, 0, "it does not begin as a ZooKeeper snapshot does");
     }
-    await readTable(input, (reader) => sink.addSession(reader.long(), reader.int()));
-    const acls = new Map([[OPEN_ACL_ID, OPEN_ACL]]);
-    await readTable(input, (reader) => acls.set(reader.safeLong(), readAcl(reader)));
-    const reach = await readNodes(input, acls, sink);
+    const body = new SnapshotBody(sink);
+    await input.each((reader) => body.read(reader));
     await readSeal(input);
-    return await readDigest(input, reach);
+    return await readDigest(input, body.reach);
   } catch (error) {
     if (error instanceof CutShortError) throw new UnfinishedSnapshotError(path, input.offset, "it ends too soon");
     throw error instanceof UnreadableError ? new DamageError(path, input.offset, error.message) : error;
@@ -52,30 +50,41 @@ export async function readSnapshot(path: string, sink: SnapshotSink, progress?: 
   }
 }
 
-async function readTable(input: SnapshotInput, row: (reader: Reader) => void): Promise<void> {
-  let left = await input.one((reader) => reader.int());
-  if (left <= 0) return;
-  await input.each((reader) => {
-    row(reader);
-    return --left > 0;
-  });
-}
+/** The sessions, ACLs and nodes, as a file has them and as a leader sends them. */
+export class SnapshotBody {
+  /** The highest zxid in the nodes so far. */
+  reach = 0n;
+  private sessionsLeft: number | undefined;
+  private aclsLeft: number | undefined;
+  private readonly acls = new Map([[OPEN_ACL_ID, OPEN_ACL]]);
 
-/** Returns the highest zxid in them. */
-async function readNodes(input: SnapshotInput, acls: Map<number, readonly Acl[]>, sink: SnapshotSink): Promise<bigint> {
-  let reach = 0n;
-  await input.each((reader) => {
+  constructor(private readonly sink: SnapshotSink) {}
+
+  /** Takes one record, and returns whether more follow. If the bytes run out, nothing has changed. */
+  read(reader: Reader): boolean {
+    if (this.sessionsLeft === undefined) this.sessionsLeft = reader.int();
+    else if (this.sessionsLeft > 0) {
+      this.sink.addSession(reader.long(), reader.int());
+      this.sessionsLeft--;
+    } else if (this.aclsLeft === undefined) this.aclsLeft = reader.int();
+    else if (this.aclsLeft > 0) {
+      this.acls.set(reader.safeLong(), readAcl(reader));
+      this.aclsLeft--;
+    } else return this.readNode(reader);
+    return true;
+  }
+
+  private readNode(reader: Reader): boolean {
     // The root is written as "", since "/" ends the list.
     const path = reader.string();
     if (path === "/") return false;
-    const [data, acl, stat] = [reader.buffer(), acls.get(reader.safeLong()), readStoredStat(reader)];
-    if (!sink.addNode(path || "/", data, acl, stat)) throw new UnreadableError("a node comes before its parent");
+    const [data, acl, stat] = [reader.buffer(), this.acls.get(reader.safeLong()), readStoredStat(reader)];
+    if (!this.sink.addNode(path || "/", data, acl, stat)) throw new UnreadableError("a node comes before its parent");
     // A server sets the config node's zxid from its own configuration file, whatever it has logged.
-    if (stat.mzxid > reach && path !== CONFIG_PATH) reach = stat.mzxid;
-    if (stat.pzxid > reach) reach = stat.pzxid;
+    if (stat.mzxid > this.reach && path !== CONFIG_PATH) this.reach = stat.mzxid;
+    if (stat.pzxid > this.reach) this.reach = stat.pzxid;
     return true;
-  });
-  return reach;
+  }
 }
 
 async function readSeal(input: SnapshotInput): Promise<void> {

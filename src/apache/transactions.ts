@@ -8,31 +8,39 @@ import { CONTAINER_OWNER, DIGEST_VERSION, TTL_OWNER } from "./format.ts";
 export interface ZooKeeperTransaction extends Transaction {
   /** Of the tree after it. Written from 3.6, and not for every transaction. */
   readonly digest: bigint | undefined;
+  readonly xid: number;
+  /** The type that it was logged with or, for a multi, that of each part. */
+  readonly ops: readonly number[];
 }
 
 /** Session, client's xid, zxid, time and type. */
 export const TRANSACTION_HEADER_BYTES = 32;
+export const ZXID_AT = 12;
 const DIGEST_BYTES = 12;
 
 export function readTransaction(bytes: Buffer): ZooKeeperTransaction {
   const reader = new Reader(bytes);
   const session = reader.long();
-  reader.int();
-  const [zxid, time, op] = [reader.long(), reader.safeLong(), reader.int()];
-  const changes = op === Op.multi ? readMulti(reader, session) : readChanges(reader, op, session);
+  const [xid, zxid, time, op] = [reader.int(), reader.long(), reader.safeLong(), reader.int()];
+  const multi = op === Op.multi;
+  const { ops, changes } = multi
+    ? readMulti(reader, session)
+    : { ops: [op], changes: readChanges(reader, op, session) };
   const hasDigest = reader.remaining >= DIGEST_BYTES && reader.int() === DIGEST_VERSION;
-  return { zxid, time, session, multi: op === Op.multi, changes, digest: hasDigest ? reader.long() : undefined };
+  return { zxid, time, session, xid, multi, ops, changes, digest: hasDigest ? reader.long() : undefined };
 }
 
-function readMulti(reader: Reader, session: bigint): Change[] {
+function readMulti(reader: Reader, session: bigint): { ops: number[]; changes: Change[] } {
+  const ops: number[] = [];
   const parts = reader.list(() => {
     const op = reader.int();
+    ops.push(op);
     return readChanges(new Reader(reader.buffer() ?? Buffer.alloc(0)), op, session);
   });
   const changes = parts.flat();
   // A failed multi keeps the parts before the culprit, which never took effect.
   const failure = changes.find((change) => change.type === "error");
-  return failure ? [failure] : changes;
+  return { ops, changes: failure ? [failure] : changes };
 }
 
 function readChanges(reader: Reader, op: number, session: bigint): Change[] {

@@ -52,5 +52,8 @@ export type LogEvent =
   | { event: "slow_fsync"; ms: number }
   | { event: "torn_write_cut"; file: string }
   | { event: "damage_found"; file: string; remedy: Remedy }
+  | { event: "standing_by"; zxid: bigint; leader: number }
+  | { event: "changed_over" | "copy_differs" }
+  | { event: "taking_charge"; zxid: bigint }
   | { event: "tls_reload_failed" }
   | { event: "fatal" };

@@ -8,6 +8,8 @@ import { defineOption } from "./define-option.ts";
 
 interface ServerFlags {
   readonly D: string[];
+  readonly standby?: boolean;
+  readonly trial?: boolean;
   readonly logFormat: LogOptions["format"];
   readonly logLevel: LogOptions["level"];
 }
@@ -24,6 +26,8 @@ Examples:
   zabra server                          try it: 127.0.0.1:2181, with data in ./data
   zabra server -DclientPort=2182
   zabra server /etc/zookeeper/conf/zoo.cfg
+  zabra server --standby zoo.cfg        move in beside a running ZooKeeper
+  zabra server --trial zoo.cfg -DclientPort=2182 -DdataDir=/var/tmp/trial
 
 The -D options in JVMFLAGS and SERVER_JVMFLAGS are read too.`;
 
@@ -33,6 +37,13 @@ export function registerServer(program: Command): void {
     .description("run a server")
     .argument("[zoo.cfg]", "a ZooKeeper configuration file")
     .addOption(defineOption())
+    .option(
+      "--standby",
+      "copy the running ZooKeeper ensemble, and take this machine's place in it when its ZooKeeper stops",
+    )
+    .addOption(
+      new Option("--trial", "serve clients as an observer of the running ZooKeeper ensemble").conflicts("standby"),
+    )
     .addOption(new Option("--log-format <format>", "how to write the log").choices(["text", "json"]).default("text"))
     .addOption(
       new Option("--log-level <level>", "the least that is logged")
@@ -92,7 +103,8 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
       import("../server/server.ts"),
     ]);
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
-    server = new NodeServer(loadConfig({ file, defines, env: process.env }), log);
+    const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
+    server = new NodeServer(config, log, { beside: flags.standby ? "standby" : flags.trial ? "trial" : undefined });
     await server.start();
     if (file === undefined && server.replica) {
       const consoleLine = await startLocalConsole(server.connectString).then(

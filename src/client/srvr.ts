@@ -16,6 +16,8 @@ export interface ServerState {
   readonly received?: number;
   readonly version?: string;
   readonly problem?: string;
+  /** A Zabra server that serves under ZooKeeper's leader, and how often its tree has differed from that one's. */
+  readonly standby?: { readonly kind: string; readonly differences: number };
 }
 
 /** What a server, Zabra or ZooKeeper, says to `srvr`. It never rejects. */
@@ -57,6 +59,7 @@ function readAnswer(answer: string): ServerState {
     const causes = "Is this its client port? Does it need --tls? Has this host used up maxClientCnxns?";
     return { role: "unknown", problem: `it ${answer ? "does not answer as ZooKeeper does" : "hung up"}. ${causes}` };
   }
+  const kind = field("ZooKeeper in charge: this is a (\\w+)");
   return {
     role,
     zxid: BigInt(zxid),
@@ -65,6 +68,7 @@ function readAnswer(answer: string): ServerState {
     znodes: Number(field("Node count: (\\d+)") ?? 0),
     received: Number(field("Received: (\\d+)") ?? 0),
     version: field("Zookeeper version: ([^,\\n]+)"),
+    ...(kind ? { standby: { kind, differences: Number(field("Digests compared/differed: \\d+/(\\d+)")) } } : {}),
     problem,
   };
 }

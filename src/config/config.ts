@@ -23,6 +23,8 @@ export interface ConfigSources {
   readonly env?: NodeJS.ProcessEnv;
   /** Stands in for `myid`, to read a file away from its server. */
   readonly serverId?: number;
+  /** The server is to run beside the ensemble, and not as one of its members. */
+  readonly isTrial?: boolean;
 }
 
 export interface Config {
@@ -108,7 +110,7 @@ export function loadConfig(sources: ConfigSources): Config {
   if (keys["zabra.audit.file"] && !keys["audit.enable"])
     settings.warn("zabra.audit.file", "has no effect without audit.enable=true");
 
-  const ensemble = readEnsemble(settings, source, dataDir, sources.serverId);
+  const ensemble = readEnsemble(settings, source, dataDir, sources.serverId, sources.isTrial);
   const memory = readMemoryBudget(settings);
   const replica = readReplicaSettings(settings, ensemble, memory);
   const security = readSecurity(settings, ensemble.standalone);

@@ -49,8 +49,17 @@ export function isMembershipKey(key: string): boolean {
   return /^(server|group|weight)(\.|[_-]?\d)/i.test(key) && !/^server\.(principal|realm)$/i.test(key);
 }
 
-/** `source` names the configuration in messages. With `assumedId`, `myid` is not read. */
-export function readEnsemble(settings: Settings, source: string, dataDir: string, assumedId?: number): Ensemble {
+/**
+ * `source` names the configuration in messages. With `assumedId`, `myid` is not read. A trial is no member: it
+ * needs no `myid`, and its `clientPort` need not be that of a server line.
+ */
+export function readEnsemble(
+  settings: Settings,
+  source: string,
+  dataDir: string,
+  assumedId?: number,
+  isTrial = false,
+): Ensemble {
   const keys = settings.read(KEYS);
   const { dynamicConfigFile: dynamicFile, standaloneEnabled, "multiAddress.enabled": multiAddress } = keys;
   const listedIn = dynamicFile ?? source;
@@ -67,7 +76,7 @@ export function readEnsemble(settings: Settings, source: string, dataDir: string
   }
   const myidFile = join(dataDir, "myid");
   const serverId =
-    assumedId ?? readMyid(myidFile, standalone) ?? (standalone ? (listed.members[0]?.id ?? 1) : undefined);
+    assumedId ?? readMyid(myidFile, standalone) ?? (standalone || isTrial ? (listed.members[0]?.id ?? 1) : undefined);
   const self = listed.members.find(({ id }) => id === serverId);
   const ids = listed.members.map(({ id }) => id).join(", ");
   if (serverId === undefined) {
@@ -83,7 +92,12 @@ export function readEnsemble(settings: Settings, source: string, dataDir: string
     settings.warn("peerType", `is overruled by the line for server.${serverId}, whose role is ${self.role}`);
   }
 
-  const client = clientAddress(settings, keys.clientPortAddress, keys.clientPort, self);
+  const client = clientAddress(
+    settings,
+    keys.clientPortAddress,
+    keys.clientPort,
+    isTrial && keys.clientPort !== undefined ? undefined : self,
+  );
   const membership = standalone ? alone(serverId) : listed;
   return { serverId, membership, standalone, standaloneEnabled, multiAddress, dynamicFile, client };
 }

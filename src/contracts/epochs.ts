@@ -18,6 +18,14 @@ export interface EpochStart {
 /** The first release gave its epochs no id. */
 const NO_EPOCH_ID = 0n;
 
+/** The id of each epoch that a standby has copied from ZooKeeper. */
+export const COPIED_EPOCH_ID = -2n;
+
+/** Whether a history began as a standby's copy. Unlike a takeover of ZooKeeper's files, that knows what is committed. */
+export function isCopy(epochs: readonly EpochStart[]): boolean {
+  return epochs.some(({ id }) => id === COPIED_EPOCH_ID);
+}
+
 export function newEpochId(random: Buffer, isAlone: boolean): bigint {
   return BigInt.asIntN(64, (1n << 63n) | (random.readBigUInt64BE(0) << 1n) | BigInt(isAlone));
 }

@@ -92,6 +92,16 @@ export interface ReplicationReport {
   readonly learners: readonly LearnerReport[];
   /** On a leader: the barriers that wait for a quorum to answer. */
   readonly pendingSyncs?: number;
+  /** It is set while ZooKeeper is in charge. */
+  readonly standby?: StandbyReport;
+}
+
+export interface StandbyReport {
+  readonly isTrial: boolean;
+  /** With ZooKeeper's digests, since the start. */
+  readonly comparisons: number;
+  /** How often the tree has differed from ZooKeeper's, before the start too. */
+  readonly differences: number;
 }
 
 export interface LearnerReport {
@@ -108,6 +118,8 @@ export interface Upstream {
   readonly epoch: number;
   /** It marks the transactions that this server's requests became. No other link of the epoch has the same. */
   readonly origin: number;
+  /** Its barriers do not show that the leader still led. */
+  readonly hasWeakBarriers?: boolean;
   /** The payload is copied or used up within the call. */
   forward(payload: Buffer): void;
   /** `barrierPassed` follows once all that the leader had ordered by then is applied here, and it still led. */

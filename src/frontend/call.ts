@@ -4,6 +4,7 @@ import type { Database } from "../state/database.ts";
 import { NO_NODE } from "../tree/nodes.ts";
 import type { Tree } from "../tree/tree.ts";
 import type { Connection } from "./connection.ts";
+import type { Serving } from "./serving.ts";
 
 /** Answers a request that changes nothing, and returns its code. It decodes all of the body before it replies. */
 export type Handler = (call: Call) => number;
@@ -26,6 +27,7 @@ export class Call {
     private readonly authority: Authority,
     /** A handler calls this in each round of a long loop. */
     readonly pulse: () => void,
+    readonly serving: Serving,
   ) {}
 
   get replyBytes(): number {

@@ -30,7 +30,7 @@ export class Responder {
     private readonly activity: Activity,
   ) {
     this.handlers = byOpcode(handlers);
-    this.call = new Call(database, authority, pulse);
+    this.call = new Call(database, authority, pulse, serving);
   }
 
   answer(connection: Connection, xid: number, op: number, body: Reader, latency: number): void {

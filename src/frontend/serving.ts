@@ -6,6 +6,8 @@ export interface Serving {
    */
   readonly mode: "loading" | "waiting" | "holding" | "serving" | "refusing" | "readOnly" | "stopped";
   readonly isLeading: boolean;
+  /** Under ZooKeeper's leader, a `sync` is no more than ZooKeeper's own. */
+  readonly hasWeakBarriers?: boolean;
 }
 
 export function isAnswering({ mode }: Serving): boolean {

@@ -32,6 +32,10 @@ export class Listener {
     this.port = options.address.port;
   }
 
+  get isBound(): boolean {
+    return this.bound !== undefined;
+  }
+
   /** Makes the first attempt. With `mustSucceed` it rejects, unless a name may yet come to point at this machine. */
   async open(mustSucceed: boolean): Promise<void> {
     try {

@@ -76,6 +76,22 @@ export class Ports {
     await Promise.all(opening);
   }
 
+  /** Takes all the ports, or none while another process has one. It tries the clients' first, as a starting ZooKeeper does. */
+  async takeIfFree(self: Member): Promise<boolean> {
+    try {
+      await this.listenAs(self, true, this.portsOf(self)[0].kind);
+      if ([...this.listeners.values()].some(({ listener }) => listener.isBound)) {
+        await this.listenAs(self, true);
+        return true;
+      }
+    } catch (error) {
+      if (((error as Error).cause as NodeJS.ErrnoException | undefined)?.code !== "EADDRINUSE") throw error;
+    }
+    for (const { listener } of this.listeners.values()) listener.close();
+    this.listeners.clear();
+    return false;
+  }
+
   close(): void {
     this.closed = true;
     for (const { listener } of this.listeners.values()) listener.close();

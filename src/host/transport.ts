@@ -27,6 +27,8 @@ export interface Security {
   acceptPeer(socket: Socket, port: PeerPort): Promise<AdmittedPeer>;
   /** `host` is the member's name as configured. */
   dialPeer(socket: Socket, member: Member, host: string, port: PeerPort): Promise<AdmittedPeer>;
+  /** The same, to a server of Apache ZooKeeper's. */
+  dialZooKeeper(socket: Socket, member: Member, host: string): Promise<AdmittedPeer>;
   /** Peers are authorised against the members of the moment. */
   membershipChanged(membership: Membership): void;
   close(): void;

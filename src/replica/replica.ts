@@ -63,7 +63,7 @@ export class Replica implements AdminView {
     private readonly settings: ReplicaSettings,
     private readonly host: Host,
     private readonly hooks: ReplicaHooks,
-    replicate: (parts: ReplicationParts) => Replication = (parts) => new QuorumPeer(parts),
+    replicate: (parts: ReplicationParts, database: Database) => Replication = (parts) => new QuorumPeer(parts),
   ) {
     const { authority, answerWord, audit, auditAct } = hooks;
     this.awake = new AwakeClock(host.clock, 2 * settings.heartbeatInterval);
@@ -83,12 +83,10 @@ export class Replica implements AdminView {
     const control = { auditAct, surroundings: surroundingsOf(() => this.replication, state, this.admission) };
     this.frontend = new Frontend({ ...common, ...applied, ...control, authority, serving: state, answerWord, audit });
     this.applier = new Applier(database, this.frontend.listener, pulse);
-    this.replication = replicate({
-      ...common,
-      capacity: capacityOf(settings),
-      journal: store,
-      application: this.application(),
-    });
+    this.replication = replicate(
+      { ...common, capacity: capacityOf(settings), journal: store, application: this.application() },
+      database,
+    );
     this.listings = new Listings(host.clock, awake, database, this.frontend, () => state.sequencer);
   }
 
@@ -281,6 +279,7 @@ export class Replica implements AdminView {
     const sequencer =
       leadership && new Sequencer({ ...parts, lastClientOf }, leadership, () => this.replication.memberships);
     frontend.resume(upstream);
+    state.hasWeakBarriers = upstream.hasWeakBarriers ?? false;
     state.enter({ mode: "serving", epoch, sequencer });
     host.meter?.serving(this.role);
     host.log.info(`Serving as ${this.role} in epoch ${epoch}, from zxid ${hex(database.zxid)}`, {

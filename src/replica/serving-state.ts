@@ -26,6 +26,7 @@ export class ServingState implements Serving {
   current: State = { mode: "loading" };
   mode: State["mode"] = "loading";
   sequencer: Sequencer | undefined = undefined;
+  hasWeakBarriers = false;
 
   constructor(
     private readonly awake: AwakeClock,

@@ -2,11 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Monitor } from "../admin/monitor.ts";
 import { Recorder } from "../admin/recorder.ts";
 import { answerWord } from "../admin/words.ts";
+import { DataError } from "../base/data-errors.ts";
 import type { Config } from "../config/config.ts";
 import { describeBudget } from "../config/memory.ts";
 import type { Host, Log } from "../contracts/host.ts";
 import type { Member, Membership } from "../contracts/membership.ts";
 import { formatAddress, formatMembership, isWildcard } from "../contracts/membership-text.ts";
+import type { ReplicationParts } from "../contracts/replication.ts";
 import { NodeClock, nodeRandom } from "../host/clock.ts";
 import { NodeFolder } from "../host/disk.ts";
 import { recordMembership } from "../host/dynamic-file.ts";
@@ -18,12 +20,24 @@ import { Ports } from "../host/ports.ts";
 import { openSecurity, type SecurityOptions } from "../host/security/index.ts";
 import { Sockets } from "../host/sockets.ts";
 import { VERSION } from "../protocol/version.ts";
-import { Replica } from "../replica/replica.ts";
+import { Replica, type ReplicaHooks } from "../replica/replica.ts";
+import type { Standby } from "../replica/standby.ts";
+import type { Database } from "../state/database.ts";
+import { isMarkedAsCopy } from "../tools/copy-mark.ts";
 import type { Interceptor } from "./interceptor.ts";
+import type { Beside } from "./standby.ts";
 
 /** How long the core has to hand over and seal its log. */
 const STOP_LIMIT_MS = 10_000;
 const LAST_WORDS_MS = 200;
+/** This is how soon a standby notices that its ZooKeeper has stopped. */
+const PORT_POLL_MS = 25;
+
+export interface NodeServerOptions extends SecurityOptions {
+  readonly interceptor?: Interceptor;
+  /** It runs beside a ZooKeeper ensemble. */
+  readonly beside?: Beside;
+}
 
 /** One server's life: it puts the core on Node, and takes everything down again in reverse order. */
 export class NodeServer {
@@ -41,7 +55,9 @@ export class NodeServer {
   private state: "running" | "stopping" | "ended" = "running";
   private failure?: Error;
   private starting?: Promise<void>;
+  private changingOver?: Promise<void>;
   private ports?: Ports;
+  private standby?: Standby;
   private self: Member;
   /** From the files, or from a later reconfig. */
   private membership: Membership;
@@ -50,7 +66,7 @@ export class NodeServer {
   constructor(
     readonly config: Config,
     private readonly log: Log & Partial<Pick<ServerLog, "dropped">>,
-    private readonly options: SecurityOptions & { readonly interceptor?: Interceptor } = {},
+    private readonly options: NodeServerOptions = {},
   ) {
     const { membership, serverId } = config.replica;
     this.self = membership.members.find(({ id }) => id === serverId) as Member;
@@ -110,16 +126,19 @@ export class NodeServer {
     cleanUps.push(() => security.close());
     cleanUps.push(await lockAndMakeFolders(config, (message) => log.warn(message)));
 
+    const copying = await this.prepareCopy();
+
     const dataFolder = this.openFolder(config.dataFolder);
     const logFolder = config.logFolder === config.dataFolder ? dataFolder : this.openFolder(config.logFolder);
     const clock = new NodeClock(guard);
     const sockets = new Sockets();
     const network = new PeerDialer(guard, sockets, security, config.connectTimeout);
+    const zooKeepers = new PeerDialer(guard, sockets, { dialPeer: security.dialZooKeeper }, config.connectTimeout);
     const { interceptor } = this.options;
     const meter = new Recorder();
     cleanUps.push(() => meter.close());
     const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder, meter };
-    const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, {
+    const hooks: ReplicaHooks = {
       authority: security.authority,
       audit: security.audit,
       auditAct: security.auditAct,
@@ -128,7 +147,18 @@ export class NodeServer {
         security.membershipChanged(membership);
         this.adopt(membership);
       },
-    });
+    };
+    const standBy =
+      copying &&
+      ((parts: ReplicationParts, database: Database): Standby => {
+        const track = (work: Promise<void>): void => {
+          this.recording = this.recording.then(() => work);
+        };
+        const { beside, newStandby } = copying;
+        this.standby = newStandby(parts, database, { config, beside, guard, network: zooKeepers, track });
+        return this.standby;
+      });
+    const replica: Replica = new Replica(config.replica, interceptor?.wrapHost(host) ?? host, hooks, standBy);
     const core = interceptor?.wrapAcceptor(replica) ?? replica;
     const ports = new Ports({ config, log, guard, sockets, security, core, meter });
     const monitor = new Monitor(
@@ -143,17 +173,20 @@ export class NodeServer {
     this.monitor = monitor;
     cleanUps.push(() => this.recording);
     cleanUps.push(() => {
-      for (const part of [ports, clock, network, monitor]) part.close();
+      for (const part of [ports, clock, network, zooKeepers, monitor]) part.close();
       return sockets.close(this.failure ? 0 : LAST_WORDS_MS);
     });
 
-    if (config.admin.address || config.admin.metricsAddress) {
-      // Before recovery, so that probes can tell a server that loads its data from a dead one.
+    const openHttpPorts = async (): Promise<void> => {
+      if (!config.admin.address && !config.admin.metricsAddress) return;
       const { HttpPorts } = await import("./http-ports.ts");
       const httpPorts = new HttpPorts({ monitor, log, enter: (task) => guard.run(task) }, sockets);
       cleanUps.push(() => httpPorts.close());
       await httpPorts.open();
-    }
+    };
+    if (copying) return this.startBeside(replica, ports, openHttpPorts);
+    // Before recovery, so that probes can tell a server that loads its data from a dead one.
+    await openHttpPorts();
 
     // Peers must hear of this server's data while it loads, or empty ones would found an ensemble without it.
     const mayTakeOver = hasZooKeeperFolders(config);
@@ -162,15 +195,57 @@ export class NodeServer {
     if (mayTakeOver) await (await import("./takeover.ts")).takeOverAtStart(config, log);
     if (this.state !== "running") return;
 
-    await Promise.race([new Promise<void>((ready) => guard.run(() => replica.load(ready))), this.ended]);
-    if (this.state !== "running") return;
-    this.warnIfOverruled(replica.report().membership);
-    this.replica = replica;
+    if (!(await this.load(replica))) return;
     this.ports = ports;
     await ports.listenAs(this.self, true);
     // A start that cannot have its ports must open no epoch.
     guard.run(() => replica.joinEnsemble());
     while (config.standalone && !replica.serving && this.state === "running") await sleep(1);
+  }
+
+  /** Returns what a standby or a trial is made from, unless this is to be an ordinary server. */
+  private async prepareCopy() {
+    const { config, log } = this;
+    const { beside } = this.options;
+    if (beside) {
+      const { prepareCopy, newStandby } = await import("./standby.ts");
+      return (await prepareCopy(config, beside, log)) ? { beside, newStandby } : undefined;
+    }
+    if (!isMarkedAsCopy(config.dataFolder)) return undefined;
+    throw new DataError(
+      `${config.dataFolder} holds only a copy of ZooKeeper's tree. Start with --standby or --trial, as before. ` +
+        "To move all servers at once instead, stop ZooKeeper everywhere, and run `zabra migrate <zoo.cfg>` first.",
+    );
+  }
+
+  /** Returns whether the server still runs. */
+  private async load(replica: Replica): Promise<boolean> {
+    await Promise.race([new Promise<void>((ready) => this.guard.run(() => replica.load(ready))), this.ended]);
+    if (this.state !== "running") return false;
+    this.warnIfOverruled(replica.report().membership);
+    this.replica = replica;
+    return true;
+  }
+
+  /** A trial has client ports of its own. A standby has no port until ZooKeeper gives up its own. */
+  private async startBeside(replica: Replica, ports: Ports, openHttpPorts: () => Promise<void>): Promise<void> {
+    const { config, guard } = this;
+    guard.run(() => replica.greetPeers());
+    if (!(await this.load(replica))) return;
+    if (this.options.beside === "trial") {
+      await ports.listenAs({ ...this.self, addresses: [], client: config.client }, true);
+      await openHttpPorts();
+    } else {
+      const changeOver = async (): Promise<void> => {
+        while (this.state === "running" && !(await ports.takeIfFree(this.self))) await sleep(PORT_POLL_MS);
+        if (this.state !== "running") return;
+        this.ports = ports;
+        guard.run(() => this.standby?.changeOver());
+        await openHttpPorts();
+      };
+      this.changingOver = changeOver().catch((error) => guard.fail(error));
+    }
+    guard.run(() => replica.joinEnsemble());
   }
 
   private openFolder(path: string): NodeFolder {
@@ -189,7 +264,8 @@ export class NodeServer {
     if (!listed) return;
     this.self = { ...listed, client: listed.client ?? this.self.client };
     this.ports?.listenAs(this.self, false).catch((error) => this.guard.fail(error));
-    if (file === undefined) return;
+    // While ZooKeeper is in charge, the files are ZooKeeper's.
+    if (file === undefined || this.standby?.isInCharge === false) return;
     // The log holds the membership too, so a file that cannot be written, as in a read-only mount, costs nothing.
     this.recording = this.recording
       .then(() => recordMembership(file, membership, this.self.id))
@@ -213,6 +289,7 @@ export class NodeServer {
 
   private async release(): Promise<Error | undefined> {
     await this.starting;
+    await this.changingOver;
     for (const cleanUp of this.cleanUps.reverse()) {
       try {
         await cleanUp();

@@ -17,6 +17,7 @@ export interface Fingerprint {
   readonly newestLog?: { readonly name: string; readonly end: number };
   readonly currentEpoch: number;
   readonly acceptedEpoch: number;
+  readonly isFenced?: true;
 }
 
 /** Undefined if ZooKeeper has left no data. */
@@ -36,6 +37,7 @@ export function whatIsNew(now: Fingerprint, before: Fingerprint): string | undef
   if (added) return `${added} is new`;
   const log = now.newestLog;
   if (log && log.name === before.newestLog?.name && log.end !== before.newestLog.end) return `${log.name} has changed`;
+  if (before.isFenced && !now.isFenced) return "the fence in currentEpoch has been lifted";
   const hasRisen = now.currentEpoch > before.currentEpoch || now.acceptedEpoch > before.acceptedEpoch;
   return hasRisen ? "its epoch has risen" : undefined;
 }

@@ -6,6 +6,7 @@ import { catchDamage } from "../storage/files.ts";
 import { encodeSegmentHeader } from "../storage/segments.ts";
 import { SnapshotReader } from "../storage/snapshot-files.ts";
 import type { History } from "../tree/loaded-history.ts";
+import { isMarkedAsCopy } from "./copy-mark.ts";
 import type { ServerFolders } from "./server-folders.ts";
 import { fingerprintOf, readRecord, whatIsNew, writeRecord } from "./takeover-record.ts";
 import { found, hasZabraFiles, savedState } from "./zabra/found.ts";
@@ -27,7 +28,7 @@ export type Takeover =
 export async function takeOver(folders: ServerFolders, options: TakeoverOptions): Promise<Takeover> {
   const fingerprint = fingerprintOf(folders);
   if (!fingerprint) return { outcome: "nothing there" };
-  if (!options.replace) {
+  if (!options.replace && !isMarkedAsCopy(folders.dataFolder.path)) {
     const record = readRecord(folders);
     const news = record ? whatIsNew(fingerprint, record) : "they were never taken over";
     if (!news && hasZabraFiles(folders)) return { outcome: "done before" };
@@ -55,7 +56,7 @@ export async function takeOver(folders: ServerFolders, options: TakeoverOptions)
  * Whether Zabra's folders hold no more than a takeover, whole or interrupted. A standalone server opens an epoch even
  * if it then finds its port taken. In an ensemble, the other servers may rely on an epoch.
  */
-function isUnused(folders: ServerFolders, standalone: boolean): boolean {
+export function isUnused(folders: ServerFolders, standalone: boolean): boolean {
   // A server that was emptied on purpose is to copy the ensemble's data, and not ZooKeeper's.
   if (savedState(folders)?.mustRejoin) return false;
   const { snapshots, logs } = currentFiles(folders);

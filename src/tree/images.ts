@@ -37,22 +37,27 @@ export function* imagesOf(tree: Tree): Generator<NodeImage> {
     while (node !== ROOT && ancestors[ancestors.length - 1].node !== nodes.get(node, Field.parent)) ancestors.pop();
     const path = (ancestors.at(-1)?.prefix ?? "/") + fromByteString(nodes.name(node));
     ancestors.push({ node, prefix: node === ROOT ? path : `${path}/` });
-    yield {
-      path,
-      data: nodes.data(node),
-      acl: tree.acl(node).entries,
-      kind: nodes.get(node, Field.kind),
-      owner: nodes.getLong(node, Field.owner),
-      czxid: nodes.getLong(node, Field.czxid),
-      mzxid: nodes.getLong(node, Field.mzxid),
-      pzxid: nodes.getLong(node, Field.pzxid),
-      ctime: nodes.getNumber(node, Field.ctime),
-      mtime: nodes.getNumber(node, Field.mtime),
-      version: nodes.get(node, Field.version),
-      aversion: nodes.get(node, Field.aversion),
-      counter: nodes.get(node, Field.counter),
-    };
+    yield imageOf(tree, node, path);
   }
+}
+
+export function imageOf(tree: Tree, node: number, path: string): NodeImage {
+  const { nodes } = tree;
+  return {
+    path,
+    data: nodes.data(node),
+    acl: tree.acl(node).entries,
+    kind: nodes.get(node, Field.kind),
+    owner: nodes.getLong(node, Field.owner),
+    czxid: nodes.getLong(node, Field.czxid),
+    mzxid: nodes.getLong(node, Field.mzxid),
+    pzxid: nodes.getLong(node, Field.pzxid),
+    ctime: nodes.getNumber(node, Field.ctime),
+    mtime: nodes.getNumber(node, Field.mtime),
+    version: nodes.get(node, Field.version),
+    aversion: nodes.get(node, Field.aversion),
+    counter: nodes.get(node, Field.counter),
+  };
 }
 
 /**

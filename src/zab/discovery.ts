@@ -29,7 +29,12 @@ export class Discovery {
     private readonly changed: () => void,
   ) {
     const { history, journal, settings } = context;
-    this.own = { id: settings.serverId, dataState: journal.persistent.dataState, last: history.last };
+    this.own = {
+      id: settings.serverId,
+      dataState: journal.persistent.dataState,
+      last: history.last,
+      epochs: history.outline.epochs,
+    };
   }
 
   /** From then on the candidate's history is the one that counts. */

@@ -69,6 +69,10 @@ export class ElectionLinks {
     return this.subscriptions.get(id)?.member;
   }
 
+  isDialledBy(id: number): boolean {
+    return this.subscribersWith(id).length > 0;
+  }
+
   /** The features that every member is known to have. */
   commonFeatures(): number {
     const { history, settings } = this.context;

@@ -2,8 +2,10 @@
  * Who should lead. An election only suggests a candidate. What makes it safe is discovery, in which the candidate asks
  * the same question, `elects`, of the servers that have accepted its new epoch. docs/protocol.md has the argument.
  */
+import { COPIED_EPOCH_ID, type EpochStart } from "../contracts/epochs.ts";
 import type { DataState } from "../contracts/journal.ts";
 import { isQuorum, votersOf } from "../contracts/membership.ts";
+import { counterOf } from "../protocol/zxid.ts";
 import { forkBetween } from "./forks.ts";
 import type { History } from "./history.ts";
 import type { PeerStatus } from "./peer-status.ts";
@@ -13,16 +15,28 @@ export interface Vote {
   readonly dataState: DataState;
   /** Each epoch opens with a batch of its own, so this zxid holds ZooKeeper's currentEpoch too. */
   readonly last: bigint;
+  /** Its latest epochs. */
+  readonly epochs?: readonly EpochStart[];
+}
+
+/**
+ * Older ZooKeepers write currentEpoch before they have logged that epoch's history. So where two standbys' logs end with
+ * the same epoch of ZooKeeper's, what comes before it decides, as in ZooKeeper's own elections.
+ */
+function isLonger(one: Vote, other: Vote): boolean {
+  if (one.last !== other.last || counterOf(one.last) !== 0) return one.last > other.last;
+  const [ours, theirs] = [one.epochs?.at(-1), other.epochs?.at(-1)];
+  return ours?.id === COPIED_EPOCH_ID && theirs?.id === COPIED_EPOCH_ID && ours.previous > theirs.previous;
 }
 
 export function outranks(one: Vote, other: Vote): boolean {
-  return one.last === other.last ? one.id > other.id : one.last > other.last;
+  return isLonger(one, other) || (!isLonger(other, one) && one.id > other.id);
 }
 
 /** Whether the candidate is sure to hold all that was ever committed, given these votes besides its own. */
 export function elects(history: History, candidate: Vote, others: readonly Vote[], mayFound: boolean): boolean {
   // A server with a longer log cannot vouch for the candidate's.
-  const votes = [candidate, ...others.filter((vote) => vote.last <= candidate.last)];
+  const votes = [candidate, ...others.filter((vote) => !isLonger(vote, candidate))];
   const dataStateOf = (id: number): DataState | undefined => votes.find((vote) => vote.id === id)?.dataState;
   // This is ZAB's own rule: any quorum of intact servers includes one that has each committed write.
   if (candidate.dataState === "intact" && history.isQuorum((id) => dataStateOf(id) === "intact")) return true;
@@ -54,7 +68,7 @@ export function chooseLeader(own: PeerStatus, peers: readonly PeerStatus[]): Pee
   if (leaders.length > 0) return leaders[0];
   const historyExists = [own, ...peers].some(hasHistory);
   const candidates = peers.filter(
-    (peer) => peer.state === "candidate" && peer.last >= own.last && (peer.last > 0n || !historyExists),
+    (peer) => peer.state === "candidate" && !isLonger(own, peer) && (peer.last > 0n || !historyExists),
   );
   return candidates.sort((a, b) => (outranks(a, b) ? -1 : 1))[0];
 }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { Queue } from "../base/queue.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Batch } from "../contracts/batch.ts";
+import { isCopy } from "../contracts/epochs.ts";
 import { DATA_STATES, type DataState, type LogCursor, type OutgoingSnapshot } from "../contracts/journal.ts";
 import type { SnapshotSink } from "../contracts/state-machine.ts";
 import { earlier, hex } from "../protocol/zxid.ts";
@@ -85,6 +86,10 @@ export class LearnerHandler implements Vote {
     this.nextPump = new TurnTask(context.host.clock, () => this.pump());
   }
 
+  get epochs(): Vote["epochs"] {
+    return this.info.epochs;
+  }
+
   get hasAcceptedEpoch(): boolean {
     return this.phase !== "connected" && this.phase !== "epochOffered";
   }
@@ -140,7 +145,8 @@ export class LearnerHandler implements Vote {
     assert(this.phase === "epochAccepted", "a learner is sent history before it has accepted the epoch");
     // Data from ZooKeeper counts as committed, though its end may never have been. Only a snapshot can replace it.
     const isFromZooKeeper = info.commit > 0n && info.loggedClusterId !== this.context.history.loggedClusterId;
-    if (info.needsSnapshot || isFromZooKeeper) this.snap = { forced: true };
+    const isSoundCopy = this.dataState === "intact" && isCopy(info.epochs);
+    if (info.needsSnapshot || (isFromZooKeeper && !isSoundCopy)) this.snap = { forced: true };
     else this.acked = info.commit;
     this.phase = "syncing";
     this.pump();

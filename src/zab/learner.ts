@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Batch } from "../contracts/batch.ts";
+import { isCopy } from "../contracts/epochs.ts";
 import { DATA_STATES, type IncomingSnapshot } from "../contracts/journal.ts";
 import type { Member } from "../contracts/membership.ts";
 import type { Upstream } from "../contracts/replication.ts";
@@ -281,6 +282,8 @@ export class Learner implements PeerListener, Upstream {
       zxid,
       leader: this.leader.id,
     });
+    // Under a leader that was a standby, data from ZooKeeper may lose acknowledged writes until the DIFF brings them back.
+    if (zxid < history.last && isCopy(epochs)) journal.save({ dataState: "empty" });
     const head = { zxid, clusterId, membership, epochs };
     const sink = history.load(head, application.receive(head));
     this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink } };

@@ -35,7 +35,8 @@ type Activity =
 
 /** One server's part in ZAB: it looks for a leader, leads or follows until that ends, and looks again. */
 export class QuorumPeer implements Replication {
-  private readonly history: History;
+  /** Until `start`, a standby fills it. */
+  readonly history: History;
   private readonly context: Context;
   private readonly links: ElectionLinks;
   private readonly acceptor: PeerAcceptor;
@@ -107,6 +108,14 @@ export class QuorumPeer implements Replication {
     const { activity } = this;
     if (activity.name !== "following" || !activity.role.serving) return undefined;
     return activity.role.suspectsLeader ? undefined : activity.role.leader;
+  }
+
+  /** The Zabra servers that it hears. */
+  neighbours(): { id: number; isLeading: boolean; reachesUs: boolean }[] {
+    const { links } = this;
+    return links
+      .statuses()
+      .map(({ id, state }) => ({ id, isLeading: state === "leading", reachesUs: links.isDialledBy(id) }));
   }
 
   greetPeers(hasOtherData: boolean): void {

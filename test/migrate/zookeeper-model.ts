@@ -31,6 +31,7 @@ export class ZooKeeperModel {
   /** The transaction being made, while one is. */
   zxid = 0n;
   session = 0n;
+  xid = 0;
   /** Whole log records. */
   readonly records: { zxid: bigint; bytes: Buffer }[] = [];
   private readonly hasDigests: boolean;
@@ -56,7 +57,13 @@ export class ZooKeeperModel {
     this.zxid++;
     const made = change();
     const [op, body] = typeof made[0] === "number" ? (made as Part) : multiOf(made as Part[]);
-    const out = new Writer().long(this.session).int(0).long(this.zxid).safeLong(this.time).int(op).raw(body.written());
+    const out = new Writer()
+      .long(this.session)
+      .int(this.xid)
+      .long(this.zxid)
+      .safeLong(this.time)
+      .int(op)
+      .raw(body.written());
     if (this.hasDigests && op !== Op.error) out.int(2).long(this.digest());
     const bytes = new Writer().long(adler(out.written())).buffer(out.written()).byte(0x42).written();
     this.records.push({ zxid: this.zxid, bytes });
@@ -125,9 +132,9 @@ export class ZooKeeperModel {
     return [Op.error, new Writer().int(-101)];
   }
 
-  /** `meanwhile` runs between the steps, as writes do in ZooKeeper. */
-  snapshot(meanwhile = () => {}): Buffer {
-    const out = new Writer().raw(Buffer.from("ZKSN")).int(2).long(-1n).int(this.sessions.size);
+  /** A snapshot as a leader sends it. `meanwhile` runs between the steps, as writes do in ZooKeeper. */
+  writeTree(out: Writer, meanwhile = () => {}): Writer {
+    out.int(this.sessions.size);
     for (const [id, timeout] of this.sessions) out.long(id).int(timeout);
     meanwhile();
     const acls = [...new Set([...this.nodes.values()].map(({ acl }) => acl))];
@@ -143,8 +150,12 @@ export class ZooKeeperModel {
       for (const child of this.children(path)) visit(child);
     };
     visit("/");
+    return out.string("/");
+  }
+
+  snapshot(meanwhile?: () => void): Buffer {
+    const out = this.writeTree(new Writer().raw(Buffer.from("ZKSN")).int(2).long(-1n), meanwhile);
     const seal = () => out.long(adler(out.written())).string("/");
-    out.string("/");
     seal();
     if (this.hasDigests && out.long(this.zxid).int(2).long(this.digest())) seal();
     if (this.release === "3.9" && out.long(this.zxid)) seal();

@@ -42,9 +42,11 @@ export function owned<Child extends ChildProcess>(child: Child): Child {
 
 /** One real server with its folder and ports, which last over restarts. */
 export class ServerProcess {
-  /** `kind` and these six take effect at the next start. `properties` become `-D` flags. */
+  /** `kind` and these seven take effect at the next start. `properties` become `-D` flags. */
   properties: Settings = {};
   env: NodeJS.ProcessEnv = {};
+  /** For `zabra server`. */
+  flags: string[] = [];
   /** For `node` or `java`. */
   runtimeFlags: string[] | undefined;
   /** A command that executes the server, such as `prlimit`. */
@@ -69,10 +71,11 @@ export class ServerProcess {
     readonly port: number,
     readonly quorumPort: number,
     readonly electionPort: number,
+    logName = "server.log",
   ) {
     this.dataDir = join(home, "data");
     this.configPath = join(home, "zoo.cfg");
-    this.logPath = join(home, "server.log");
+    this.logPath = join(home, logName);
     mkdirSync(this.dataDir, { recursive: true });
     writeFileSync(join(this.dataDir, "myid"), `${id}\n`);
     appendFileSync(this.logPath, "");
@@ -80,6 +83,13 @@ export class ServerProcess {
 
   static async create(kind: Kind, id: number, home: string): Promise<ServerProcess> {
     return new ServerProcess(kind, id, home, await freePort(), await freePort(), await freePort());
+  }
+
+  /** A Zabra server with the same folder, zoo.cfg and ports, and a log of its own. */
+  beside(...flags: string[]): ServerProcess {
+    const { id, home, port, quorumPort, electionPort, properties, settings } = this;
+    const twin = new ServerProcess("zabra", id, home, port, quorumPort, electionPort, "beside.log");
+    return Object.assign(twin, { flags, settings, properties: { ...properties } });
   }
 
   get address(): string {
@@ -175,7 +185,15 @@ export class ServerProcess {
   private command(): string[] {
     const flags = settingLines(this.properties).map((line) => `-D${line}`);
     if (this.kind === "zabra") {
-      return [process.execPath, ...(this.runtimeFlags ?? []), this.main, "server", ...flags, this.configPath];
+      return [
+        process.execPath,
+        ...(this.runtimeFlags ?? []),
+        this.main,
+        "server",
+        ...this.flags,
+        ...flags,
+        this.configPath,
+      ];
     }
     const main = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
     const quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn";

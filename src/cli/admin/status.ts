@@ -2,13 +2,14 @@ import { statSync } from "node:fs";
 import { printable } from "../../base/printable.ts";
 import { parseConnectString } from "../../client/address.ts";
 import { type Target, targetsInConfig, targetsOf } from "../../client/members.ts";
-import { askSrvr, type ServerState } from "../../client/srvr.ts";
+import { askSrvr, askWord, type ServerState } from "../../client/srvr.ts";
 import { loadConfig } from "../../config/config.ts";
 import { MissingIdError } from "../../config/ensemble.ts";
 import type { Address } from "../../contracts/membership.ts";
 import { formatAddress, isWildcard } from "../../contracts/membership-text.ts";
 import { distance, hex } from "../../protocol/zxid.ts";
 import { type SecurityFlags, securityOptions } from "../security-flags.ts";
+import { describeMove, zooKeeperLeader } from "./move.ts";
 import { table } from "./table.ts";
 import { askVoters, disagreement, readConfigNode, type Security } from "./voters.ts";
 
@@ -26,7 +27,7 @@ export async function printStatus(servers: string, flags: StatusFlags): Promise<
   const rows = await survey(servers, security);
   const leader = rows.find(({ role }) => role === "leader" || role === "standalone");
   const voters = await Promise.all(rows.map((row) => (rows.length > 1 ? votersAt(row, security) : undefined)));
-  const lines = rows.map(({ id, host, port, role, zxid, clients, znodes, version, problem }, index) => ({
+  const lines = rows.map(({ id, host, port, role, zxid, clients, znodes, version, standby, problem }, index) => ({
     id,
     server: port === undefined ? host : formatAddress({ host, port }),
     role,
@@ -35,6 +36,7 @@ export async function printStatus(servers: string, flags: StatusFlags): Promise<
     clients,
     znodes,
     version,
+    standby,
     voters: voters[index],
     problem,
   }));
@@ -42,13 +44,24 @@ export async function printStatus(servers: string, flags: StatusFlags): Promise<
   const isServing = rows.every(({ role }) => SERVING.includes(role));
   if (!isServing || (dispute.length > 0 && !flags.allowDifferentVoters)) process.exitCode = 1;
   const problems = [...lines.flatMap(({ server, problem }) => (problem ? `${server}: ${problem}` : [])), ...dispute];
+  const named = rows.map((row, index) => ({ ...row, name: lines[index].server }));
+  const move = flags.json ? [] : describeMove(named, await observersOf(zooKeeperLeader(named), security));
   const output = flags.json
     ? [JSON.stringify(lines.map((line) => ({ ...line, problem: line.problem ?? dispute[0] })))]
     : [
-        ...table(lines.map(({ problem, voters, ...cells }) => cells)),
+        ...table(lines.map(({ problem, voters, standby, ...cells }) => cells)),
         ...(problems.length > 0 ? ["", ...problems] : []),
+        ...(move.length > 0 ? ["", ...move] : []),
       ];
   console.log(output.map(printable).join("\n"));
+}
+
+/** A standby has no port until it changes over, so only ZooKeeper's leader knows of it. That tells if `mntr` is allowed. */
+async function observersOf(leader: Row | undefined, { tls }: Security): Promise<number | undefined> {
+  if (leader?.port === undefined) return undefined;
+  const answer = await askWord({ host: leader.host, port: leader.port }, tls, "mntr", 2 ** 20).catch(() => "");
+  const count = /^zk_synced_observers\t(\d+)/m.exec(answer)?.[1];
+  return count === undefined ? undefined : Number(count);
 }
 
 /** Undefined where a server does not tell, as when it wants a login that was not given. */

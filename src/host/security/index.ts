@@ -62,6 +62,7 @@ export async function openSecurity(
         : { socket, peer: { address: remoteAddressOf(socket) } },
     acceptPeer: async (socket) => peers?.accept(socket) ?? { socket },
     dialPeer: async (socket, _member, host) => peers?.dial(socket, host) ?? { socket },
+    dialZooKeeper: async (socket, _member, host) => peers?.dial(socket, host, "zookeeper") ?? { socket },
     membershipChanged({ members }) {
       if (peers) peers.members = members;
     },

@@ -7,7 +7,7 @@ import { readBytes } from "../../auth/files.ts";
 import type { JaasFile } from "../../auth/jaas.ts";
 import { parsePrincipal } from "../../auth/principal.ts";
 import { MAX_SASL_TOKEN_BYTES } from "../../auth/sasl.ts";
-import { logIn, type SaslOptions, saslFromJaas } from "../../auth/sasl-client.ts";
+import { type Exchange, logIn, type SaslOptions, saslFromJaas } from "../../auth/sasl-client.ts";
 import { openSaslService, type SaslService } from "../../auth/sasl-server.ts";
 import type { PeerSaslConfig } from "../../config/security.ts";
 import type { Member } from "../../contracts/membership.ts";
@@ -17,6 +17,9 @@ import { peek, read } from "./handshakes.ts";
 const PREAMBLE = Buffer.from("\xfeZS1", "latin1");
 const NO_TOKEN = -1;
 const REFUSED = -2;
+/** ZooKeeper puts this number and a status before each token. */
+const ZOOKEEPER_MAGIC = -0xa0dbcafecafe1234n;
+const IN_PROGRESS = 0;
 const SERVICE = { name: "zookeeper-quorum", host: "zk-quorum-sasl-md5" };
 
 /** Whether a login may speak as a member, or as a server that is not one yet. */
@@ -32,6 +35,12 @@ async function receive(socket: Socket): Promise<Buffer | null> {
   if (length === REFUSED) throw new Error("it refused this server's login; its log says why");
   if (length < 0 || length > MAX_SASL_TOKEN_BYTES) throw new Error(`it sent a SASL token of ${length} bytes`);
   return read(socket, length);
+}
+
+async function logInTo(host: string, login: SaslOptions, exchange: Exchange): Promise<void> {
+  await logIn(login, host, exchange, SERVICE).catch((error) => {
+    throw new Error(`quorum.auth failed: ${error.message}`);
+  });
 }
 
 export class PeerSasl {
@@ -53,12 +62,19 @@ export class PeerSasl {
   async dial(socket: Socket, host: string): Promise<void> {
     if (!this.ownLogin) return;
     socket.write(PREAMBLE);
-    const exchange = (token: Buffer): Promise<Buffer | null> => {
+    await logInTo(host, this.ownLogin, (token) => {
       send(socket, token);
       return receive(socket);
-    };
-    await logIn(this.ownLogin, host, exchange, SERVICE).catch((error) => {
-      throw new Error(`quorum.auth failed: ${error.message}`);
+    });
+  }
+
+  async dialZooKeeper(socket: Socket, host: string): Promise<void> {
+    if (!this.ownLogin) return;
+    await logInTo(host, this.ownLogin, async (token) => {
+      socket.write(new Writer().long(ZOOKEEPER_MAGIC).int(IN_PROGRESS).buffer(token).written());
+      const status = (await read(socket, 12)).readInt32BE(8);
+      if (status < 0) throw new Error("it refused this server's login; its log says why");
+      return receive(socket);
     });
   }
 

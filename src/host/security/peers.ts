@@ -69,13 +69,13 @@ export class PeerGate {
     return new PeerGate(config, sasl, tls);
   }
 
-  async dial(plain: Socket, host: string): Promise<AdmittedPeer> {
+  async dial(plain: Socket, host: string, to: "zabra" | "zookeeper" = "zabra"): Promise<AdmittedPeer> {
     const { tls } = this;
     const { socket } =
       tls && this.security.sslQuorum
         ? await tls.dial(plain, host, (shown) => this.isShared(tls, shown))
         : { socket: plain };
-    await this.sasl?.dial(socket, host);
+    await (to === "zabra" ? this.sasl?.dial(socket, host) : this.sasl?.dialZooKeeper(socket, host));
     return { socket };
   }
 

@@ -10,6 +10,7 @@ import { FIRST_STATE, readState, type SavedState, STATE_FILE, writeState } from 
 import { TreeCapture } from "../../tree/capture.ts";
 import type { History } from "../../tree/loaded-history.ts";
 import type { Tree } from "../../tree/tree.ts";
+import { removeCopyMark } from "../copy-mark.ts";
 import { duplicateInto } from "../durable.ts";
 import { complete, type ServerFolders } from "../server-folders.ts";
 
@@ -64,6 +65,7 @@ export async function found(folders: ServerFolders, { history, clusterId, keepOl
     }),
   );
 
+  await removeCopyMark(dataFolder.path);
   for (const { folder, files } of kept) {
     for (const { name } of files) await rm(join(folder.path, name));
   }
