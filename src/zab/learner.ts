@@ -283,7 +283,7 @@ export class Learner implements PeerListener, Upstream {
       leader: this.leader.id,
     });
     // Under a leader that was a standby, data from ZooKeeper may lose acknowledged writes until the DIFF brings them back.
-    if (zxid < history.last && isCopy(epochs)) journal.save({ dataState: "empty" });
+    if (forced && zxid < history.last && isCopy(epochs)) journal.save({ dataState: "empty" });
     const head = { zxid, clusterId, membership, epochs };
     const sink = history.load(head, application.receive(head));
     this.phase = { name: "snap", zxid, into: { file: journal.receiveSnapshot(head), sink } };
