@@ -1,6 +1,7 @@
 import type { Auditor } from "../contracts/audit.ts";
 import type { Batch } from "../contracts/batch.ts";
 import type { Clock } from "../contracts/host.ts";
+import type { Meter } from "../contracts/meter.ts";
 import { Writer } from "../protocol/jute.ts";
 import type { ApplyListener } from "../state/applier.ts";
 import type { ChangeObserver } from "../tree/apply.ts";
@@ -16,6 +17,7 @@ import type { Watches } from "./watches.ts";
 
 export interface CommitListenerParts {
   readonly clock: Clock;
+  readonly meter?: Meter;
   readonly pulse: () => void;
   readonly serving: Serving;
   readonly forwarder: Pick<Forwarder, "take">;
@@ -59,6 +61,7 @@ export class CommitListener implements ApplyListener {
     const { audit, pulse, serving, sessionEnded } = this.parts;
     const { request } = this;
     if (request?.connection.isOpen) request.waiter?.applied(request, transaction, this.result, this.now);
+    else if (request) this.parts.meter?.count("stale_replies");
     if (transaction.type === TxnType.closeSession || beginsClose(transaction)) {
       sessionEnded(transaction.session, request !== undefined);
     }

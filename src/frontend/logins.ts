@@ -41,7 +41,8 @@ export class Logins {
     }
     connection.login.addAuth(scheme, secret, (accepted, misdirected) => {
       if (!connection.isOpen) return;
-      if (scheme === "ensemble") this.meter?.count(accepted ? "ensemble_auth_success" : "ensemble_auth_fail");
+      const outcome = secret.length === 0 ? "skip" : accepted ? "success" : "fail";
+      if (scheme === "ensemble") this.meter?.count(`ensemble_auth_${outcome}`);
       if (!misdirected) answer(accepted ? Code.Ok : Code.AuthFailed);
       if (accepted && !misdirected) done(false);
       else connections.close(connection);

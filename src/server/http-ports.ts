@@ -54,6 +54,7 @@ export class HttpPorts {
         const { Endpoint } = await import("../admin/http/endpoint.ts");
         const secured = await gate?.accept(plain, monitor.config.admin.forceHttps);
         if (plain.destroyed) return;
+        if (secured && !secured.peer.secure) monitor.recorder.count("insecure_admin_count");
         endpoint ??= new Endpoint(this.context, hasCommands);
         endpoint.accept(secured?.socket ?? plain, secured?.peer ?? { address: from });
       } catch (error) {

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Sampler } from "../../src/admin/sampler.ts";
 import { Summary } from "../../src/admin/summary.ts";
 import { until } from "../support/until.ts";
+import { Wire } from "../support/wire.ts";
 import { adminEnsemble, adminServer } from "./scene.ts";
 
 async function figuresOf({ word }: { word(word: string): Promise<string> }): Promise<Record<string, string>> {
@@ -46,6 +47,13 @@ test("requests, watches, logins and quotas are counted, and no value changes its
   expect(keys.filter((key) => /^cnt_.*_write_per_namespace/.test(key))).toHaveLength(50);
   expect(keys).toContain("cnt__other_write_per_namespace");
   expect(keys.filter((key) => !/^[\w.-]+$/.test(key))).toEqual([]);
+});
+
+test("a client that vanishes is counted, and then its session's expiry", async () => {
+  const server = await adminServer({ "4lw.commands.whitelist": "*", tickTime: 100 });
+  (await Wire.open(server.port, { timeout: 200 }))[Symbol.dispose]();
+  await until(async () => (await figuresOf(server)).stale_sessions_expired === "1");
+  expect(await figuresOf(server)).toMatchObject({ connection_request_count: "1", connection_drop_count: "1" });
 });
 
 test("elections and commits are counted, and a follower that is stopped is no warning", async () => {

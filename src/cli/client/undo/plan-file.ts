@@ -12,9 +12,10 @@ export interface PlanHead {
   readonly id: string;
   readonly password: string;
   readonly path: string;
-  /** The point that it goes back to, and the one at which it was made, in hex. */
+  /** The point that it goes back to, in hex. */
   readonly zxid: string;
-  readonly madeAt: string;
+  /** The point at which it was made, if there is a log in which to go back to that. */
+  readonly madeAt?: string;
 }
 
 export interface Plan extends PlanHead {

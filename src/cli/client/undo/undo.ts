@@ -50,7 +50,8 @@ export async function undo(rooted: Client, path: string | undefined, flags: Undo
     const planner = new Planner(zk, past, limits, flags);
     await zk.retry(() => zk.sync());
     for (const signal of SIGNALS) process.once(signal, discard);
-    const head = { id, password: randomUUID(), path: top, zxid: hex(past.zxid), madeAt: hex(zk.lastZxid) };
+    const madeAt = flags.backup !== undefined && flags.log === undefined ? undefined : hex(zk.lastZxid);
+    const head = { id, password: randomUUID(), path: top, zxid: hex(past.zxid), madeAt };
     await writePlan(file, head, limits.pack(planner.units(top)));
     plan = await openPlan(file);
     await showPlan(plan, past, planner, flags);
@@ -94,7 +95,8 @@ async function finish(runner: Runner, plan: Plan, done: number, flags: UndoFlags
     throw error;
   }
   await rm(plan.file, { force: true });
+  const wayBack = plan.madeAt ? ` To take this back, undo again with --to ${plan.madeAt}.` : "";
   await printResult(flags, { done: true, before: plan.madeAt }, [
-    `Put ${plan.path} back as of zxid ${plan.zxid}. To take this back, undo again with --to ${plan.madeAt}.`,
+    `Put ${plan.path} back as of zxid ${plan.zxid}.${wayBack}`,
   ]);
 }
