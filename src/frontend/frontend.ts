@@ -98,7 +98,7 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
-    const activity = new Activity();
+    const activity = new Activity(clock);
     this.watches = new Watches({ settings, clock, meter, pulse, authority, activity, connections: this.connections });
     this.feeds = new Feeds({
       maxBytes: settings.limits.feedBytes,

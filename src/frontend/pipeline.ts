@@ -53,7 +53,7 @@ export interface PipelineParts {
   readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
   readonly responder: Responder;
-  readonly activity: Pick<Activity, "isWatched" | "applied">;
+  readonly activity: Pick<Activity, "wantsNext" | "applied">;
   readonly control: Pick<Control, "loggedIn">;
 }
 
@@ -152,7 +152,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     output.writer.copy(result.view, 0, result.length).endSized(start);
     output.countAnswer(request.xid, request.op, now - request.arrivedAt);
     this.parts.meter?.wrote(now - request.arrivedAt, output.writer.length - start);
-    if (this.parts.activity.isWatched) this.parts.activity.applied(request, transaction, result.length);
+    if (this.parts.activity.wantsNext()) this.parts.activity.applied(request, transaction, result.length);
     if (code === Code.SessionMoved || code === Code.SessionExpired) this.parts.connections.close(connection);
     else this.answerReads(now, false);
     if (connection.input.buffered > 0) this.parts.scheduler.schedule(this);

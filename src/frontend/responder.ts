@@ -46,7 +46,7 @@ export class Responder {
       code = Code.MarshallingError;
     }
     if (code === ANSWERED_LATER) return;
-    if (this.activity.isWatched) this.activity.answered(connection, op, body, start, code, call.replyBytes);
+    if (this.activity.wantsNext()) this.activity.answered(connection, op, body, start, code, call.replyBytes);
     call.finish(code);
     connection.output.countAnswer(xid, op, latency);
     if (this.host.meter?.wantsRead()) this.measure(op, code, latency);

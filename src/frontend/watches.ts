@@ -38,7 +38,7 @@ export interface WatchParts {
   readonly meter?: Meter;
   readonly pulse: () => void;
   readonly authority: Authority;
-  readonly activity: Pick<Activity, "isWatched" | "notified">;
+  readonly activity: Pick<Activity, "wantsNext" | "notified">;
   readonly connections: Pick<Connections, "checkBacklog" | "drop">;
 }
 
@@ -172,7 +172,7 @@ export class Watches {
       const { type, path, acl, epoch, counter } = event;
       if (!authority.permits(acl, Permission.read, connection.login.identities)) continue;
       connection.output.event(type, path, epoch, counter);
-      if (activity.isWatched) activity.notified(connection, path);
+      if (activity.wantsNext()) activity.notified(connection, path);
     }
   }
 

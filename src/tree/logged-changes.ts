@@ -25,6 +25,7 @@ export type Change =
   | { readonly type: "check"; readonly path: string; readonly version: number }
   | { readonly type: "createSession"; readonly timeout: number }
   | { readonly type: "closeSession" /** Only Zabra logs this. */; readonly expired?: boolean }
+  | { readonly type: "killSession" /** Only Zabra logs this. */ }
   | { readonly type: "error"; readonly code: number };
 
 export interface Transaction {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { askControl } from "../../src/client/control.ts";
 import { connect } from "../../src/client/index.ts";
 import { Program } from "../support/program.ts";
 import { ZABRA_MAIN } from "../support/server-process.ts";
@@ -14,6 +15,7 @@ test("zabra dev serves an ensemble until it is interrupted", async () => {
   expect(await (await fetch(url)).text()).toContain("Zabra console");
   const zk = await connect(hosts);
   expect(await zk.create("/hello")).toBe("/hello");
+  expect(await askControl(zk, "limits", {})).toEqual([]);
   await zk.close();
   dev.signal("SIGINT");
   await dev.finish();

@@ -12,6 +12,7 @@ test("a server without a zoo.cfg starts a console for itself", async () => {
   const request = { method: "POST", headers: { authorization: `Bearer ${token}` }, body: "{}" };
   const answer = await fetch(new URL("/api/sessions", url), request);
   expect(await answer.json()).toMatchObject({ refusedWords: [], problems: [] });
+  expect(await (await fetch(new URL("/api/limits", url), request)).json()).toEqual([]);
 });
 
 test("zabra console waits for servers that are down", async () => {

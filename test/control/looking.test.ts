@@ -2,10 +2,11 @@ import { expect, test } from "vitest";
 import { secondsIn, spellDuration } from "../../src/base/durations.ts";
 import { askControl } from "../../src/client/control.ts";
 import { ACL, type Client } from "../../src/client/index.ts";
+import { Activity } from "../../src/frontend/extensions/control/activity.ts";
 import { SessionLog } from "../../src/frontend/extensions/control/session-log.ts";
 import { Tally } from "../../src/frontend/extensions/control/tally.ts";
-import { Code } from "../../src/protocol/codes.ts";
-import { viewOf } from "../../src/protocol/jute.ts";
+import { Code, Op } from "../../src/protocol/codes.ts";
+import { Reader, viewOf, Writer } from "../../src/protocol/jute.ts";
 import { until } from "../support/until.ts";
 import { idOf, login, Scene } from "./scene.ts";
 
@@ -88,9 +89,10 @@ test("top adds up all servers: the reader and its hidden path, the leak's parent
 
 test("a tally keeps the busy among any number of quiet sessions and paths, and counts none too high", () => {
   const tally = new Tally(() => []);
+  const sample = { use: 0, weight: 1, bytes: 10, hasFailed: false } as const;
   const read = (session: number, path: string) => {
-    tally.count({ session: BigInt(session), link: { address: `host-${session}` } } as never, 0, 10, false);
-    tally.countPath(viewOf(Buffer.from(path)), 0, path.length, false, 0, 10, false);
+    tally.count({ session: BigInt(session), link: { address: `host-${session}` } } as never, sample);
+    tally.countPath(viewOf(Buffer.from(path)), 0, path.length, false, sample);
   };
   for (let round = 0; round < 50_000; round++) {
     read(1000 + round, `/quiet/${round}`);
@@ -103,6 +105,30 @@ test("a tally keeps the busy among any number of quiet sessions and paths, and c
     expect([rows[0].reads, rows[1].reads]).toEqual([399, 1]);
     expect(rows.length).toBeLessThanOrEqual(4096);
   }
+});
+
+test("under heavy load few requests are counted, and the estimates hold even for a client's regular loop", () => {
+  let now = 0;
+  const activity = new Activity({ now: () => now } as never);
+  const tally = new Tally(() => []);
+  const connection = { session: 1n, link: { address: "host" } } as never;
+  const bodies = ["/a", "/a", "/a", "/b"].map((path) => new Reader(new Writer().string(path).written()));
+  expect(activity.wantsNext()).toBe(false);
+  activity.open(tally);
+  let counted = 0;
+  for (now = 50; now <= 2000; now += 50) {
+    for (let request = 0; request < 40_000; request++) {
+      if (!activity.wantsNext()) continue;
+      activity.answered(connection, Op.getData, bodies[request % 4], 0, Code.Ok, 0);
+      counted++;
+    }
+    activity.tick();
+  }
+  const { total, paths, sessions } = tally.busiest(TOP);
+  expect(counted).toBeLessThan(30_000);
+  expect(total.reads / 1_600_000).toBeCloseTo(1, 3);
+  expect(paths[0].reads / 1_200_000).toBeCloseTo(1, 1);
+  expect(sessions[0].path).toBe("/a");
 });
 
 test("sessions names a lock's holder first, and knows a client that has left", async () => {

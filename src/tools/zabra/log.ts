@@ -69,6 +69,7 @@ export function* transactionsOf(batch: Batch): Generator<Transaction> {
     if (type === Op.closeSession) changes.push({ type: "closeSession", expired: cursor.origin === NO_ORIGIN });
     for (let change = cursor.nextChange(); change; change = cursor.nextChange())
       changes.push(changeOf(change, session));
+    if (type === Op.delete && changes.length === 0) changes.push({ type: "killSession" });
     yield { zxid, time, session, multi: type === Op.multi, changes };
   }
 }

@@ -11,12 +11,21 @@ const TEXT_BYTES = 256;
 export const Column = { reads: 0, writes: 1, events: 2, bytes: 3, errors: 4 } as const;
 /** What a request or event counts as. */
 export type Use = (typeof Column)["reads" | "writes" | "events"];
-const WEIGHT = 5;
+
+/** One request or event, which stands for `weight` like it. The object is used again, so keep nothing of it. */
+export interface Sample {
+  use: Use;
+  weight: number;
+  bytes: number;
+  hasFailed: boolean;
+}
+
+const BUSYNESS = 5;
 const COLUMNS = 6;
 
 /**
  * Counts by path in a table of fixed size, and makes no string until it is read. A path has four possible slots, and a
- * new one takes the quietest. So busy paths stay however many others pass through, and no count is too high.
+ * new one takes the quietest. So busy paths stay however many others pass through.
  */
 export class BusyPaths {
   private readonly keys = new Int32Array(SLOTS);
@@ -34,7 +43,7 @@ export class BusyPaths {
     let slot = first;
     for (let way = first; way < first + WAYS; way++) {
       if (keys[way] === key && this.lengths[way] === length) return way;
-      if (counts[way * COLUMNS + WEIGHT] < counts[slot * COLUMNS + WEIGHT]) slot = way;
+      if (counts[way * COLUMNS + BUSYNESS] < counts[slot * COLUMNS + BUSYNESS]) slot = way;
     }
     keys[slot] = key;
     this.lengths[slot] = length;
@@ -45,13 +54,13 @@ export class BusyPaths {
     return slot;
   }
 
-  count(slot: number, use: Use, bytes: number, hasFailed: boolean): void {
+  count(slot: number, { use, weight, bytes, hasFailed }: Sample): void {
     const { counts } = this;
     const row = slot * COLUMNS;
-    counts[row + use]++;
-    counts[row + Column.bytes] += bytes;
-    counts[row + WEIGHT] += 1 + bytes / 1024;
-    if (hasFailed) counts[row + Column.errors]++;
+    counts[row + use] += weight;
+    counts[row + Column.bytes] += weight * bytes;
+    counts[row + BUSYNESS] += weight * (1 + bytes / 1024);
+    if (hasFailed) counts[row + Column.errors] += weight;
   }
 
   /** It outlasts the slot, which may go to another path. */

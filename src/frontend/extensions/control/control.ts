@@ -134,6 +134,7 @@ export class Control {
     const { book, inquiries } = this;
     if (serving.mode === "serving" || serving.mode === "readOnly") this.adoptControls();
     for (const { endsAt, end } of this.tallies.values()) if (host.clock.now() >= endsAt) end();
+    this.parts.activity.tick();
     inquiries.tick();
     book.tick();
     if (!book.hasNews || serving.mode !== "serving" || serving.isLeading || !surroundings.isUpgraded()) return;

@@ -8,7 +8,7 @@ import {
 } from "../../../protocol/control.ts";
 import { hex } from "../../../protocol/zxid.ts";
 import type { Connection } from "../../connection.ts";
-import { BusyPaths, Column, type Use } from "./busy-paths.ts";
+import { BusyPaths, Column, type Sample } from "./busy-paths.ts";
 
 /** At this many sessions or addresses, the quieter half is forgotten. */
 const MAX_ROWS = 4096;
@@ -20,16 +20,16 @@ class Row implements Counts {
   events = 0;
   errors = 0;
 
-  get weight(): number {
+  get busyness(): number {
     return this.reads + this.writes + this.events + this.bytes / 1024;
   }
 
-  count(use: Use, bytes: number, hasFailed: boolean): void {
-    if (use === Column.reads) this.reads++;
-    else if (use === Column.writes) this.writes++;
-    else this.events++;
-    this.bytes += bytes;
-    if (hasFailed) this.errors++;
+  count({ use, weight, bytes, hasFailed }: Sample): void {
+    if (use === Column.reads) this.reads += weight;
+    else if (use === Column.writes) this.writes += weight;
+    else this.events += weight;
+    this.bytes += weight * bytes;
+    if (hasFailed) this.errors += weight;
   }
 }
 
@@ -59,29 +59,23 @@ export class Tally {
 
   constructor(private readonly loginsOf: (connection: Connection) => readonly string[]) {}
 
-  count(connection: Connection, use: Use, bytes: number, hasFailed: boolean): void {
+  count(connection: Connection, sample: Sample): void {
     if (connection !== this.connection) this.turnTo(connection);
-    this.total.count(use, bytes, hasFailed);
-    this.session.count(use, bytes, hasFailed);
-    this.address.count(use, bytes, hasFailed);
+    this.total.count(sample);
+    this.session.count(sample);
+    this.address.count(sample);
   }
 
   /** The path belongs to what was counted last. */
-  countPath(
-    view: DataView,
-    start: number,
-    length: number,
-    isParent: boolean,
-    use: Use,
-    bytes: number,
-    hasFailed: boolean,
-  ): void {
+  countPath(view: DataView, start: number, length: number, isParent: boolean, sample: Sample): void {
     const { paths, session } = this;
     const slot = paths.slotFor(view, start, length, isParent);
     const key = paths.keyAt(slot);
-    paths.count(slot, use, bytes, hasFailed);
-    if (session.lead === 0) session.favourite = key;
-    session.lead += session.favourite === key ? 1 : -1;
+    paths.count(slot, sample);
+    session.lead += session.favourite === key ? sample.weight : -sample.weight;
+    if (session.lead >= 0) return;
+    session.favourite = key;
+    session.lead = -session.lead;
   }
 
   busiest({ sort, rows }: Question<"top">): Busiest {
@@ -112,7 +106,7 @@ export class Tally {
 
 function insert<Key, Kept extends Row>(rows: Map<Key, Kept>, key: Key, row: Kept): Kept {
   if (rows.size >= MAX_ROWS) {
-    const quietFirst = [...rows].sort(([, a], [, b]) => a.weight - b.weight);
+    const quietFirst = [...rows].sort(([, a], [, b]) => a.busyness - b.busyness);
     for (const [quiet] of quietFirst.slice(0, MAX_ROWS / 2)) rows.delete(quiet);
   }
   rows.set(key, row);
