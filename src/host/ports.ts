@@ -77,19 +77,23 @@ export class Ports {
   }
 
   /** Takes all the ports, or none while another process has one. It tries the clients' first, as a starting ZooKeeper does. */
-  async takeIfFree(self: Member): Promise<boolean> {
+  async takeIfFree(self: Member): Promise<"taken" | "in use" | "partly in use"> {
+    let outcome: "in use" | "partly in use" = "in use";
     try {
       await this.listenAs(self, true, this.portsOf(self)[0].kind);
+      outcome = "partly in use";
       if ([...this.listeners.values()].some(({ listener }) => listener.isBound)) {
         await this.listenAs(self, true);
-        return true;
+        return "taken";
       }
     } catch (error) {
-      if (((error as Error).cause as NodeJS.ErrnoException | undefined)?.code !== "EADDRINUSE") throw error;
+      const { cause, message } = error as Error;
+      if ((cause as NodeJS.ErrnoException | undefined)?.code !== "EADDRINUSE") throw error;
+      if (outcome === "partly in use") this.warn(`${message}, so ZooKeeper may still be running`);
     }
     for (const { listener } of this.listeners.values()) listener.close();
     this.listeners.clear();
-    return false;
+    return outcome;
   }
 
   close(): void {

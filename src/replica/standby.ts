@@ -6,10 +6,11 @@ import { MisfitError } from "../apache/translator.ts";
 import { DataError } from "../base/data-errors.ts";
 import { type Link, type LinkHandler, type Network, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import type { Capacity } from "../contracts/limits.ts";
-import type { Member, Membership } from "../contracts/membership.ts";
+import { describeQuorumRule, type Member, type Membership } from "../contracts/membership.ts";
+import { parseMembership } from "../contracts/membership-text.ts";
 import type { Replication, ReplicationParts, ReplicationReport } from "../contracts/replication.ts";
 import type { SnapshotHead } from "../contracts/state-machine.ts";
-import { hex } from "../protocol/zxid.ts";
+import { counterOf, hex } from "../protocol/zxid.ts";
 import type { Tree } from "../tree/tree.ts";
 import { QuorumPeer } from "../zab/quorum-peer.ts";
 import { QuietNetwork } from "./quiet-network.ts";
@@ -50,6 +51,7 @@ export class Standby implements Replication {
   private readonly observer: Observer;
   /** Why ZooKeeper's log could not be joined to the copy, when that was at this zxid. */
   private misfit: { readonly zxid: bigint; readonly reason: string } | undefined = undefined;
+  private otherVoters: string | undefined = undefined;
   private explainAt = Infinity;
 
   constructor(
@@ -72,7 +74,7 @@ export class Standby implements Replication {
       emulate353TTLNodes,
       copy: this.copy,
       candidates: () => this.zooKeepers(),
-      caughtUp: (leader) => this.announce(leader),
+      caughtUp: (leader, membership) => this.caughtUp(leader, membership),
     });
   }
 
@@ -107,7 +109,7 @@ export class Standby implements Replication {
   /** Why this server could not vouch for what its ZooKeeper acknowledged, if it could not. */
   private get unfitness(): string | undefined {
     if (!this.copy.isSound) return "it has no copy of ZooKeeper's tree yet";
-    return this.misfit?.zxid === this.copy.zxid ? this.misfit.reason : undefined;
+    return this.misfit?.zxid === this.copy.zxid ? this.misfit.reason : this.otherVoters;
   }
 
   changeOver(): void {
@@ -195,7 +197,23 @@ export class Standby implements Replication {
     return [...members.values()].filter(({ id }) => !zabras.includes(id));
   }
 
-  private announce(leader: Member): void {
+  /** Quorums of other voters than ZooKeeper's need have no server in common with ZooKeeper's own. */
+  private compareVoters(text: string): string | undefined {
+    const [ours, theirs] = [this.memberships[0], parseMembership(text)];
+    // After a reconfig the voters come from ZooKeeper's own history, and the text may be older than that.
+    const isLogged = this.parts.settings.reconfigEnabled && counterOf(ours.version) !== 0;
+    if (isLogged || describeQuorumRule(ours) === describeQuorumRule(theirs)) return undefined;
+    return `its zoo.cfg has the voters ${describeQuorumRule(ours)}, and ZooKeeper's leader has ${describeQuorumRule(theirs)}`;
+  }
+
+  private caughtUp(leader: Member, membership: string): void {
+    this.otherVoters = this.options.files && this.compareVoters(membership);
+    if (this.otherVoters) {
+      this.parts.host.log.error(`This server cannot take charge, since ${this.otherVoters}`, {
+        event: "voters_disagree",
+      });
+      return;
+    }
     const { zxid } = this.copy;
     const what = this.options.files ? "Standing by" : "On trial";
     this.parts.host.log.info(`${what} at zxid ${hex(zxid)}, in step with ZooKeeper's leader, server ${leader.id}`, {

@@ -32,6 +32,7 @@ const STOP_LIMIT_MS = 10_000;
 const LAST_WORDS_MS = 200;
 /** This is how soon a standby notices that its ZooKeeper has stopped. */
 const PORT_POLL_MS = 25;
+const LONGEST_PORT_POLL_MS = 2000;
 
 export interface NodeServerOptions extends SecurityOptions {
   readonly interceptor?: Interceptor;
@@ -237,7 +238,12 @@ export class NodeServer {
       await openHttpPorts();
     } else {
       const changeOver = async (): Promise<void> => {
-        while (this.state === "running" && !(await ports.takeIfFree(this.self))) await sleep(PORT_POLL_MS);
+        for (let pause = PORT_POLL_MS; this.state === "running"; ) {
+          const outcome = await ports.takeIfFree(this.self);
+          if (outcome === "taken") break;
+          pause = outcome === "in use" ? PORT_POLL_MS : Math.min(2 * pause, LONGEST_PORT_POLL_MS);
+          await sleep(pause);
+        }
         if (this.state !== "running") return;
         this.ports = ports;
         guard.run(() => this.standby?.changeOver());

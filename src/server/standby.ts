@@ -1,7 +1,7 @@
 /** Puts a standby or a trial on Node: which of Zabra's files it may use, ZooKeeper's files, and ZooKeeper's ports. */
-import { appendFileSync, existsSync } from "node:fs";
+import { accessSync, appendFileSync, constants, existsSync } from "node:fs";
 import { join } from "node:path";
-import { epochFile, listFiles, VERSION_FOLDER } from "../apache/folders.ts";
+import { epochFile, listFiles, readEpochs, VERSION_FOLDER } from "../apache/folders.ts";
 import { readLogTail } from "../apache/log-tail.ts";
 import { DataError } from "../base/data-errors.ts";
 import type { Config } from "../config/config.ts";
@@ -50,14 +50,18 @@ function isTakenOver(config: Config, hasFiles: boolean): boolean {
 
 /** A fence in the wrong folder would stop nothing, and the log of the wrong folder would vouch for nothing. */
 function checkZooKeeperFolders(config: Config): void {
-  listFiles(config);
   const needed = [epochFile(config.dataDir, "currentEpoch"), join(config.dataLogDir, VERSION_FOLDER)];
   const missing = needed.find((path) => !existsSync(path));
-  if (!missing) return;
-  throw new DataError(
-    `${missing} is missing. A standby needs the dataDir and dataLogDir that this machine's ZooKeeper runs with. ` +
-      "Where there is no ZooKeeper, use --trial, or no flag for a new server of an ensemble that has moved.",
-  );
+  if (missing)
+    throw new DataError(
+      `${missing} is missing. A standby needs the dataDir and dataLogDir that this machine's ZooKeeper runs with. ` +
+        "Where there is no ZooKeeper, use --trial, or no flag for a new server of an ensemble that has moved.",
+    );
+  // What taking charge needs must fail now, and not once ZooKeeper has lost its quorum.
+  readEpochs(config.dataDir);
+  accessSync(join(config.dataDir, VERSION_FOLDER), constants.W_OK);
+  const newestLog = listFiles(config).logs.at(-1);
+  if (newestLog) accessSync(newestLog.path, constants.R_OK);
 }
 
 export interface StandbyHost {

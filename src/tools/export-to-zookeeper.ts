@@ -11,6 +11,7 @@ import { isClosing } from "../tree/closing-sessions.ts";
 import type { History, Progress } from "../tree/loaded-history.ts";
 import { Field } from "../tree/nodes.ts";
 import type { Session, Tree } from "../tree/tree.ts";
+import { isMarkedAsCopy } from "./copy-mark.ts";
 import { publish, syncFolder, writeDurably, writeSynced } from "./durable.ts";
 import { EPOCH_LEAP } from "./new-history.ts";
 import type { ServerFolders } from "./server-folders.ts";
@@ -32,6 +33,12 @@ export interface WayBackOptions {
 /** The tree that it returns is as ZooKeeper will have it, and is fit only to be described. */
 export async function writeWayBack(folders: ServerFolders, options: WayBackOptions): Promise<History> {
   const { target, serverId, backup, dryRun, progress } = options;
+  if (!backup && isMarkedAsCopy(folders.dataFolder.path)) {
+    throw new DataError(
+      `Zabra never took charge on this server, so ${folders.dataFolder.path} may lack writes that ZooKeeper has. ` +
+        "Start ZooKeeper here on its own version-2 folders, and put those back if you have moved them.",
+    );
+  }
   const isLive = dryRun === "beside a server";
   const warnings: string[] = [];
   // Old logs beside a new snapshot would let ZooKeeper send its followers a history with a hole in it.

@@ -10,6 +10,7 @@ import { loadConfig } from "../../src/config/config.ts";
 import { DISCOVERY_PATH } from "../../src/protocol/extensions.ts";
 import { NodeServer } from "../../src/server/server.ts";
 import type { Beside } from "../../src/server/standby.ts";
+import { writeWayBack } from "../../src/tools/export-to-zookeeper.ts";
 import { liftFence } from "../../src/tools/fence.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { HOST } from "../support/ports.ts";
@@ -18,6 +19,7 @@ import type { ServerProcess } from "../support/server-process.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 import { until } from "../support/until.ts";
 import { Wire } from "../support/wire.ts";
+import { siteIn } from "./support.ts";
 import { ToyLeader } from "./toy-leader.ts";
 import { writeVersion2, ZooKeeperModel } from "./zookeeper-model.ts";
 
@@ -171,6 +173,24 @@ test("a standby whose ZooKeeper's log does not join its copy has no vote, and le
   await until(async () => (await machines[1].word("srvr")).includes("it cannot take charge, since ZooKeeper's log"));
   expect(readEpochs(machines[1].dataDir)).toEqual({ currentEpoch: 1, acceptedEpoch: 1 });
   expect([standbys[1].count("Taking charge"), await machines[0].mode()]).toEqual([0, undefined]);
+});
+
+test("a standby whose voters are not ZooKeeper's takes no charge, and its copy is no way back", async () => {
+  await using world = await scene();
+  const { leader, machines } = world;
+  const standbys = await Promise.all(machines.slice(0, 2).map((machine) => world.standBy(machine)));
+  leader.voters = [1, 2, 3, 4, 5];
+  leader.hangUp();
+  for (const standby of standbys)
+    await standby.logs("has the voters 1, 2, 3, and ZooKeeper's leader has 1, 2, 3, 4, 5");
+  leader[Symbol.dispose]();
+  for (const machine of machines.slice(0, 2)) world.stopZooKeeper(machine, {});
+  for (const standby of standbys) await standby.logs("Zabra has its ports");
+  await until(async () => (await machines[0].word("srvr")).includes("it cannot take charge, since its zoo.cfg"));
+  expect(standbys.map(({ count }) => count("Taking charge"))).toEqual([0, 0]);
+  await expect(writeWayBack(siteIn(machines[0].dataDir), { target: tempFolder() })).rejects.toThrow(
+    "never took charge",
+  );
 });
 
 test("a standby refuses folders that are not those of a ZooKeeper", async () => {

@@ -14,6 +14,7 @@ const packet = (type: number, zxid: bigint, data: Buffer | null = null) =>
 
 export class ToyLeader implements Disposable {
   readonly learnerIds: bigint[] = [];
+  voters = [1, 2, 3];
   snapshots = 0;
   acks = 0;
   /** Without one it sends its history, and never UPTODATE. */
@@ -74,7 +75,9 @@ export class ToyLeader implements Disposable {
       if (zxid < 0n) this.snapshots++;
       if (zxid < 0n) socket.write(model.writeTree(new Writer(), this.duringSnapshot).string("BenWasHere").written());
       this.inform();
-      socket.write(packet(NEWLEADER, epochStart));
+      socket.write(
+        packet(NEWLEADER, epochStart, Buffer.from(this.voters.map((id) => `server.${id}=h:${id}1:${id}2`).join("\n"))),
+      );
     } else if (type === ACK) {
       this.acks++;
       if (this.hasQuorum) socket.write(packet(UPTODATE, -1n));

@@ -47,6 +47,9 @@ export class LeaderLink implements LinkHandler {
   phase: "dialled" | "syncing" | "synced" | "serving" | "ended" = "dialled";
   /** The leader's transactions did not follow the copy, so the next link should ask for a snapshot. */
   needsSnapshot = false;
+  hasBegunSnapshot = false;
+  /** The members, as the leader has them. */
+  membership = "";
   private readonly link: Link;
   private readonly inbox = new Inbox();
   private readonly steps: Steps;
@@ -174,6 +177,7 @@ export class LeaderLink implements LinkHandler {
     if (type === PacketType.diff && this.last !== NO_ZXID) return undefined;
     // The copy holds only what was committed, so a leader that would cut it is deposed, or has another history.
     if (type !== PacketType.snap) throw this.giveUpOnDiff(`its history does not lead through zxid ${hex(copy.zxid)}`);
+    this.hasBegunSnapshot = true;
     const { id } = this.leader;
     const event = { event: "snapshot_sync", zxid, leader: id } as const;
     host.log.info(`Taking a snapshot at zxid ${hex(zxid)} from ZooKeeper's leader, server ${id}`, event);
@@ -195,6 +199,7 @@ export class LeaderLink implements LinkHandler {
       if (packet.type === PacketType.newLeader) {
         this.send(PacketType.ack, zxidOf(epoch, 0));
         this.phase = "synced";
+        this.membership = String(packet.data);
       }
       const transaction = this.committedBy(packet);
       if (transaction && replay) replay.apply(transaction);
@@ -235,7 +240,7 @@ export class LeaderLink implements LinkHandler {
       const value = this.inbox.take(record);
       if (value !== undefined) return value;
       const limit = settings.limits.transactionBytes;
-      if (this.inbox.length > limit) throw new LinkError(`it sent a record of over ${limit} bytes`);
+      if (this.inbox.length > limit) throw this.giveUpOnDiff(`it sent a record of over ${limit} bytes`);
       yield "input";
     }
   }

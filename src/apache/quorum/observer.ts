@@ -8,7 +8,8 @@ const LONGEST_PAUSE_MS = 60_000;
 export interface ObserverParts extends LeaderLinkParts {
   /** The servers that may be ZooKeeper's leader. */
   candidates(): readonly Member[];
-  caughtUp(leader: Member): void;
+  /** `membership` is the leader's, as text. */
+  caughtUp(leader: Member, membership: string): void;
 }
 
 /** Follows whichever ZooKeeper server leads. It finds that one by dialling them all, and so has no part in elections. */
@@ -73,7 +74,7 @@ export class Observer implements LeaderLinkListener {
   caughtUp(link: LeaderLink): void {
     this.isServing = true;
     this.wantsSnapshot = false;
-    this.parts.caughtUp(link.leader);
+    this.parts.caughtUp(link.leader, link.membership);
   }
 
   ended(link: LeaderLink, reason: string, isFault: boolean): void {
@@ -86,7 +87,7 @@ export class Observer implements LeaderLinkListener {
     this.current = undefined;
     this.isServing = false;
     this.wantsSnapshot ||= link.needsSnapshot;
-    if (isFault) this.backOff();
+    if (isFault || (link.hasBegunSnapshot && !wasServing)) this.backOff();
     const cause = isFault ? "refused" : "link_closed";
     const event = { event: "role_ended", leader: id, led: false, wasServing, cause } as const;
     host.log[isFault ? "warn" : "info"](`No longer observing ZooKeeper's server ${id}: ${reason}`, event);
