@@ -1,12 +1,12 @@
 import { defineConfig } from "vitest/config";
 
 /** Suites that start real peers run one file at a time, so that they do not starve each other. */
-const withPeers = (name: string) => ({
+const withPeers = (name: string, testTimeout = 180_000) => ({
   test: {
     name,
     include: [`test/${name}/**/*.test.ts`],
     fileParallelism: false,
-    testTimeout: 180_000,
+    testTimeout,
     hookTimeout: 120_000,
   },
 });
@@ -18,11 +18,12 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/compat/**", "test/faults/**", "test/package/**"],
+          exclude: ["test/apps/**", "test/compat/**", "test/faults/**", "test/package/**"],
           testTimeout: 60_000,
           hookTimeout: 60_000,
         },
       },
+      withPeers("apps", 900_000),
       withPeers("compat"),
       withPeers("faults"),
       withPeers("package"),
