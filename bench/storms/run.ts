@@ -24,6 +24,8 @@ export interface Terms {
   main?: string;
   /** The small heap, for a load that is scaled down. */
   heapMiB?: number;
+  /** The cap, likewise. */
+  capMiB?: number;
 }
 
 export interface Report {
@@ -43,13 +45,13 @@ export interface Report {
 }
 
 async function createEnsemble(load: Load, terms: Terms): Promise<Ensemble> {
-  const { kind, scale, capped, main, heapMiB = SMALL_HEAP_MIB } = terms;
+  const { kind, scale, capped, main, heapMiB = SMALL_HEAP_MIB, capMiB = CAP_MIB } = terms;
   const isSmall = capped || load.smallHeap;
   const options = contender(kind, 3, isSmall ? `${heapMiB}m` : scale > 1 ? "6g" : "2g");
   const settings = {
     minSessionTimeout: SHORT_SESSION_MS,
     maxSessionTimeout: LONG_SESSION_MS,
-    "zabra.memoryBudget": capped ? CAP_MIB * 2 ** 20 : undefined,
+    "zabra.memoryBudget": capped ? capMiB * 2 ** 20 : undefined,
     ...load.settings?.(scale),
   };
   const ensemble = await Ensemble.create({ ...options, settings });

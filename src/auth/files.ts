@@ -1,4 +1,5 @@
 import { readFileSync, statSync } from "node:fs";
+import { readFile, stat } from "node:fs/promises";
 
 /** A fault in the security set-up. Its message is for the operator: it names the file and the cause, and no secret. */
 export class SecurityError extends Error {
@@ -7,17 +8,15 @@ export class SecurityError extends Error {
 
 export const MAX_FILE_BYTES = 16 << 20;
 
-export function readBytes(path: string, what: string): Buffer {
-  try {
-    if (statSync(path).size > MAX_FILE_BYTES) throw new Error(`it is larger than ${MAX_FILE_BYTES >> 20} MiB`);
-    return readFileSync(path);
-  } catch (error) {
-    throw new SecurityError(`Cannot read the ${what} ${path}: ${(error as Error).message}`);
-  }
+function checkSize({ size }: { size: number }): void {
+  if (size > MAX_FILE_BYTES) throw new Error(`it is larger than ${MAX_FILE_BYTES >> 20} MiB`);
 }
 
-export function readText(path: string, what: string): string {
-  const bytes = readBytes(path, what);
+function unreadable(path: string, what: string, error: unknown): SecurityError {
+  return new SecurityError(`Cannot read the ${what} ${path}: ${(error as Error).message}`);
+}
+
+function asText(bytes: Buffer, path: string, what: string): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
@@ -25,7 +24,32 @@ export function readText(path: string, what: string): string {
   }
 }
 
+/** This blocks, so it is only for a start. */
+export function readBytes(path: string, what: string): Buffer {
+  try {
+    checkSize(statSync(path));
+    return readFileSync(path);
+  } catch (error) {
+    throw unreadable(path, what, error);
+  }
+}
+
+/** A server that is running reads files with this, so that a slow disk holds up no heartbeat. */
+export async function loadBytes(path: string, what: string): Promise<Buffer> {
+  try {
+    checkSize(await stat(path));
+    return await readFile(path);
+  } catch (error) {
+    throw unreadable(path, what, error);
+  }
+}
+
+export function readText(path: string, what: string): string {
+  return asText(readBytes(path, what), path, what);
+}
+
 /** The line end that `echo` and editors add is no part of the password. */
-export function readPassword(path: string): string {
-  return readText(path, "password file").replace(/[\r\n]+$/, "");
+export async function loadPassword(path: string): Promise<string> {
+  const what = "password file";
+  return asText(await loadBytes(path, what), path, what).replace(/[\r\n]+$/, "");
 }

@@ -169,23 +169,32 @@ function call(gssFunction: GssFunction, ...values: unknown[]): number {
 
 /** Retries would otherwise pile up behind a KDC that does not answer. */
 const MAX_WAIT_MS = 15_000;
-let lastSlowCall: Promise<unknown> = Promise.resolve();
 /** Keeps the collector from what another thread is using. */
 const inUse = new Set<unknown>();
 
-/** For calls that may wait for the KDC. They run one at a time, since the log's fsync needs the same few threads. */
-function callSlowly(owner: GssContext, gssFunction: GssFunction, ...values: unknown[]): Promise<number> {
-  const minor = [0];
-  const used = [owner, values];
-  inUse.add(used);
-  const deadline = performance.now() + MAX_WAIT_MS;
-  const result = lastSlowCall.then(async () => {
-    if (performance.now() > deadline) throw new Error("earlier logins are still waiting for the KDC");
-    return check(await promisify(gssFunction.async)(minor, ...values), minor);
-  });
-  lastSlowCall = result.catch(() => {}).then(() => inUse.delete(used));
-  return result;
+/** Makes calls that may block on another thread, one at a time, since the log's writes need the same few threads. */
+class Lane {
+  private lastCall: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly waitsFor: string) {}
+
+  call(owner: GssContext, gssFunction: GssFunction, ...values: unknown[]): Promise<number> {
+    const minor = [0];
+    const used = [owner, values];
+    inUse.add(used);
+    const deadline = performance.now() + MAX_WAIT_MS;
+    const result = this.lastCall.then(async () => {
+      if (performance.now() > deadline) throw new Error(`earlier logins are still waiting for ${this.waitsFor}`);
+      return check(await promisify(gssFunction.async)(minor, ...values), minor);
+    });
+    this.lastCall = result.catch(() => {}).then(() => inUse.delete(used));
+    return result;
+  }
 }
+
+// Accepting has a lane of its own, so that clients can log in while the KDC is silent.
+const initiating = new Lane("the KDC");
+const accepting = new Lane("the keytab or the replay cache");
 
 class Handles {
   readonly context: Handle = [null];
@@ -218,33 +227,21 @@ export class GssContext {
       call(native().gss.importName, bytes(Buffer.from(principal)), NAME_TYPES.principal, this.handles.ownName);
   }
 
-  /** Reads only local files. */
-  prepareToAccept(): void {
-    call(native().gss.acquire, ...this.acquisition(USAGE.accept));
+  async prepareToAccept(): Promise<void> {
+    await accepting.call(this, native().gss.acquire, ...this.acquisition(USAGE.accept));
   }
 
   async prepareToInitiate(server: GssName): Promise<void> {
     call(native().gss.importName, bytes(Buffer.from(server.text)), NAME_TYPES[server.type], this.handles.peerName);
-    await callSlowly(this, native().gss.acquire, ...this.acquisition(USAGE.initiate));
+    await initiating.call(this, native().gss.acquire, ...this.acquisition(USAGE.initiate));
   }
 
-  accept(token: Buffer): GssStep {
+  async accept(token: Buffer): Promise<GssStep> {
     const { context, credentials, peerName } = this.handles;
     const reply = noBytes();
     try {
-      const major = call(
-        native().gss.accept,
-        context,
-        credentials[0],
-        bytes(token),
-        null,
-        peerName,
-        null,
-        reply,
-        null,
-        null,
-        null,
-      );
+      const request = [context, credentials[0], bytes(token), null, peerName, null];
+      const major = await accepting.call(this, native().gss.accept, ...request, reply, null, null, null);
       return { token: take(reply), isEstablished: major !== CONTINUE_NEEDED };
     } catch (error) {
       take(reply);
@@ -256,7 +253,7 @@ export class GssContext {
     const { context, credentials, peerName } = this.handles;
     const reply = noBytes();
     const request = [credentials[0], context, peerName[0], KERBEROS, MUTUAL_AND_INTEGRITY, 0, null, bytes(token)];
-    const major = await callSlowly(this, native().gss.initiate, ...request, null, reply, null, null);
+    const major = await initiating.call(this, native().gss.initiate, ...request, null, reply, null, null);
     return { token: take(reply), isEstablished: major !== CONTINUE_NEEDED };
   }
 

@@ -1,5 +1,5 @@
 /** SASL GSSAPI (RFC 4752) over Kerberos, for authentication alone. */
-import { readBytes, SecurityError } from "./files.ts";
+import { loadBytes, SecurityError } from "./files.ts";
 import { GssContext, type GssName, requireKerberos } from "./gss-library.ts";
 import type { KerberosSection } from "./jaas.ts";
 import type { SaslClient, SaslClientStep, SaslServer, SaslServerStep } from "./sasl.ts";
@@ -15,14 +15,20 @@ export class GssapiServer implements SaslServer {
   private readonly context: GssContext;
   private stage: "ticket" | "acknowledgement" | "layer" = "ticket";
 
-  /** Throws unless the keytab has a key for the principal. `*` stands for any of its principals. */
-  constructor({ principal, keytab }: KerberosCredentials) {
+  /** The principal `*` stands for any of the keytab's. */
+  constructor(private readonly credentials: KerberosCredentials) {
     requireKerberos();
+    const { principal, keytab } = credentials;
+    this.context = new GssContext(principal === "*" ? undefined : principal, keytab ? { keytab } : {});
+  }
+
+  /** Throws unless the keytab has a key for the principal. */
+  async readKeytab(): Promise<void> {
     try {
-      this.context = new GssContext(principal === "*" ? undefined : principal, keytab ? { keytab } : {});
-      this.context.prepareToAccept();
+      await this.context.prepareToAccept();
     } catch (error) {
-      if (keytab) readBytes(keytab, "keytab");
+      const { principal, keytab } = this.credentials;
+      if (keytab) await loadBytes(keytab, "keytab");
       const file = keytab ? `The keytab ${keytab}` : "The default keytab";
       throw new SecurityError(`${file} cannot serve ${principal ?? "anyone"}: ${(error as Error).message}`);
     }
@@ -35,7 +41,8 @@ export class GssapiServer implements SaslServer {
       return { token: null, user: this.context.peerName() };
     }
     if (this.stage === "ticket") {
-      const accepted = this.context.accept(token);
+      await this.readKeytab();
+      const accepted = await this.context.accept(token);
       if (!accepted.isEstablished) throw new Error("the first token holds no Kerberos ticket");
       this.stage = "acknowledgement";
       // Only a client that asked for mutual authentication gets a reply to acknowledge.
@@ -69,7 +76,7 @@ export class GssapiClient implements SaslClient {
       return { token: step.token, done: false };
     } catch (error) {
       const { principal, keytab, ticketCache } = this.credentials;
-      if (keytab) readBytes(keytab, "keytab");
+      if (keytab) await loadBytes(keytab, "keytab");
       const source = keytab ? `the keytab ${keytab}` : `the ticket cache ${ticketCache ?? "of this user"}`;
       const login = `A Kerberos login to ${this.server.text}${principal ? ` as ${principal}` : ""}`;
       const { message } = error as Error;

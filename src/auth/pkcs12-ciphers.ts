@@ -1,5 +1,7 @@
 /** How a password seals and signs the parts of a PKCS12 store (RFC 7292, RFC 8018 and RFC 9579). */
-import { createDecipheriv, createHash, createHmac, getCipherInfo, pbkdf2Sync } from "node:crypto";
+import { createDecipheriv, createHash, createHmac, getCipherInfo, pbkdf2 } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
+import { promisify } from "node:util";
 import { contentOf, type Der, HASHES, numberOf, oidOf, partsOf } from "./der.ts";
 
 export interface Password {
@@ -36,6 +38,8 @@ const OLD_IV_BYTES = 8;
 const Purpose = { key: 1, iv: 2, mac: 3 };
 /** Java's limit. */
 const MAX_ITERATIONS = 5_000_000;
+/** These take a millisecond or two. A server that reloads its stores goes on serving in between. */
+const ROUNDS_PER_TURN = 1000;
 const MAX_KEY_BYTES = 128;
 
 function known<T>(table: Readonly<Record<string, T>>, identifier: Der): T {
@@ -51,7 +55,14 @@ function iterationsOf(node: Der | undefined): number {
 }
 
 /** RFC 7292, appendix B, which Node does not offer. */
-function oldKey(hash: string, { wide }: Password, salt: Der, rounds: Der, purpose: number, length: number): Buffer {
+async function oldKey(
+  hash: string,
+  { wide }: Password,
+  salt: Der,
+  rounds: Der,
+  purpose: number,
+  length: number,
+): Promise<Buffer> {
   const iterations = iterationsOf(rounds);
   const block = /^sha(384|512)/.test(hash) ? 128 : 64;
   const stretch = (bytes: Buffer): Buffer => Buffer.alloc(block * Math.ceil(bytes.length / block), bytes);
@@ -59,7 +70,10 @@ function oldKey(hash: string, { wide }: Password, salt: Der, rounds: Der, purpos
   let key = Buffer.alloc(0);
   while (key.length < length) {
     let piece: Buffer = Buffer.concat([Buffer.alloc(block, purpose), input]);
-    for (let round = 0; round < iterations; round++) piece = createHash(hash).update(piece).digest();
+    for (let round = 0; round < iterations; round++) {
+      if (round % ROUNDS_PER_TURN === 0) await setImmediate();
+      piece = createHash(hash).update(piece).digest();
+    }
     key = Buffer.concat([key, piece]);
     const addend = Buffer.alloc(block, piece);
     for (let index = input.length - 1, sum = 0; index >= 0; index--) {
@@ -71,17 +85,17 @@ function oldKey(hash: string, { wide }: Password, salt: Der, rounds: Der, purpos
   return key.subarray(0, length);
 }
 
-function pbkdf2Key(derivation: Der, { utf8 }: Password, length?: number): Buffer {
+function pbkdf2Key(derivation: Der, { utf8 }: Password, length?: number): Promise<Buffer> {
   const [identifier, parameters] = partsOf(derivation);
   known({ [PBKDF2]: true }, identifier);
   const [salt, iterations, ...optional] = partsOf(parameters);
   const hmac = optional.find(({ idBlock }) => idBlock.isConstructed);
   const keyBytes = length ?? Math.min(numberOf(optional[0]), MAX_KEY_BYTES);
   const hash = hmac ? known(HMACS, partsOf(hmac)[0]) : "sha1";
-  return pbkdf2Sync(utf8, contentOf(salt), iterationsOf(iterations), keyBytes, hash);
+  return promisify(pbkdf2)(utf8, contentOf(salt), iterationsOf(iterations), keyBytes, hash);
 }
 
-export function isSignedWith(password: Password, macData: Der, content: Buffer): boolean {
+export async function isSignedWith(password: Password, macData: Der, content: Buffer): Promise<boolean> {
   const [digestInfo, salt, iterations] = partsOf(macData);
   const [algorithm, digest] = partsOf(digestInfo);
   const [identifier, parameters] = partsOf(algorithm);
@@ -89,10 +103,10 @@ export function isSignedWith(password: Password, macData: Der, content: Buffer):
     createHmac(hash, key).update(content).digest().equals(contentOf(digest));
   if (oidOf(identifier) === PBMAC1) {
     const [derivation, hmac] = partsOf(parameters);
-    return matches(known(HMACS, partsOf(hmac)[0]), pbkdf2Key(derivation, password));
+    return matches(known(HMACS, partsOf(hmac)[0]), await pbkdf2Key(derivation, password));
   }
   const hash = known(HASHES, identifier);
-  return matches(hash, oldKey(hash, password, salt, iterations, Purpose.mac, createHash(hash).digest().length));
+  return matches(hash, await oldKey(hash, password, salt, iterations, Purpose.mac, createHash(hash).digest().length));
 }
 
 /** Undefined where the padding shows that the password is wrong. */
@@ -102,12 +116,12 @@ export async function unseal(password: Password, algorithm: Der, sealed: Buffer)
     const [derivation, scheme] = partsOf(parameters);
     const [cipher, iv] = partsOf(scheme);
     const name = known(PBES2_CIPHERS, cipher);
-    return decrypt(name, pbkdf2Key(derivation, password, getCipherInfo(name)?.keyLength), contentOf(iv), sealed);
+    return decrypt(name, await pbkdf2Key(derivation, password, getCipherInfo(name)?.keyLength), contentOf(iv), sealed);
   }
   const { name, keyBytes } = known(OLD_CIPHERS, identifier);
   const [salt, iterations] = partsOf(parameters);
-  const key = oldKey("sha1", password, salt, iterations, Purpose.key, keyBytes);
-  const iv = oldKey("sha1", password, salt, iterations, Purpose.iv, OLD_IV_BYTES);
+  const key = await oldKey("sha1", password, salt, iterations, Purpose.key, keyBytes);
+  const iv = await oldKey("sha1", password, salt, iterations, Purpose.iv, OLD_IV_BYTES);
   return name === "rc2" ? decryptRc2(key, iv, sealed) : decrypt(name, key, iv, sealed);
 }
 

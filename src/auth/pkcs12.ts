@@ -33,8 +33,7 @@ async function readContents(bytes: Buffer, passwordText: string): Promise<StoreC
   const [version, safe, macData] = partsOf(parseDer(bytes));
   numberOf(version);
   const content = contentOf(partsOf(safe)[1]);
-  const password = formsOf(passwordText).find((form) => !macData || isSignedWith(form, macData, content));
-  if (!password) throw new WrongPassword();
+  const password = await fittingForm(passwordText, macData, content);
 
   // Other kinds of bag, such as Java's secret keys, are of no use to TLS.
   const bags: Bag[] = [];
@@ -55,9 +54,12 @@ async function readContents(bytes: Buffer, passwordText: string): Promise<StoreC
 }
 
 /** Programs disagree on whether the empty password has a zero at its end. */
-function formsOf(text: string): Password[] {
+async function fittingForm(text: string, macData: Der | undefined, content: Buffer): Promise<Password> {
   const usual = { utf8: Buffer.from(text), wide: Buffer.from(`${text}\0`, "utf16le").swap16() };
-  return text === "" ? [usual, { ...usual, wide: Buffer.alloc(0) }] : [usual];
+  for (const form of text === "" ? [usual, { ...usual, wide: Buffer.alloc(0) }] : [usual]) {
+    if (!macData || (await isSignedWith(form, macData, content))) return form;
+  }
+  throw new WrongPassword();
 }
 
 async function bagsIn(part: Der, password: Password): Promise<Bag[]> {

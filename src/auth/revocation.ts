@@ -1,14 +1,14 @@
 /** Certificate revocation lists, from where the certificates say that they are. */
 import type { X509Certificate } from "node:crypto";
 import { fileURLToPath } from "node:url";
-import { MAX_FILE_BYTES, readBytes, SecurityError } from "./files.ts";
+import { loadBytes, MAX_FILE_BYTES, SecurityError } from "./files.ts";
 import { RevocationList } from "./revocation-list.ts";
 import { distributionNames } from "./x509.ts";
 
 const FETCH_TIMEOUT_MS = 10_000;
 
 async function download(url: string): Promise<Buffer> {
-  if (url.startsWith("file:")) return readBytes(fileURLToPath(url), "file");
+  if (url.startsWith("file:")) return loadBytes(fileURLToPath(url), "file");
   const response = await fetch(url, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   const chunks: Uint8Array[] = [];

@@ -30,6 +30,6 @@ export async function openSaslService(
   const gssapi = await import("./gssapi.ts");
   const defaultRealm = gssapi.defaultRealm();
   const start = (): SaslServer => new gssapi.GssapiServer(section);
-  start();
+  await new gssapi.GssapiServer(section).readKeytab();
   return { start, kerberos: { realm: parsePrincipal(section.principal)?.realm ?? defaultRealm, defaultRealm } };
 }

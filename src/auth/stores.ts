@@ -1,8 +1,7 @@
 /** Key and trust stores, as options for Node's TLS. */
 import type { X509Certificate } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
 import type { ConnectionOptions, DetailedPeerCertificate } from "node:tls";
-import { readBytes, readPassword, SecurityError } from "./files.ts";
+import { loadBytes, loadPassword, SecurityError } from "./files.ts";
 import { checkServerIdentity } from "./host-names.ts";
 import type { StoreContents } from "./store-contents.ts";
 import { parseStore } from "./store-formats.ts";
@@ -29,10 +28,8 @@ export interface TrustStore {
 }
 
 async function load<T>(file: StoreFile, what: string, pick: (contents: StoreContents) => T | Promise<T>): Promise<T> {
-  const bytes = readBytes(file.location, what);
-  const password = file.passwordPath ? readPassword(file.passwordPath) : (file.password ?? "");
-  // PKCS12 takes a good part of a second to decrypt. Heartbeats get a turn between two stores.
-  await setImmediate();
+  const bytes = await loadBytes(file.location, what);
+  const password = file.passwordPath ? await loadPassword(file.passwordPath) : (file.password ?? "");
   try {
     return await pick(await parseStore(bytes, password));
   } catch (error) {

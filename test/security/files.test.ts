@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { readPassword } from "../../src/auth/files.ts";
+import { loadPassword } from "../../src/auth/files.ts";
 import { isForHost } from "../../src/auth/host-names.ts";
 import { JaasFile } from "../../src/auth/jaas.ts";
 import { principalNamer } from "../../src/auth/principal.ts";
@@ -138,8 +138,8 @@ describe("a key store", () => {
     await expect(loadKeyStore({ location: folder })).rejects.toThrow(`Cannot read the key store ${folder}`);
   });
 
-  it("takes a password file without its line end", () => {
-    expect(readPassword(file("\ufeff pass word \r\n"))).toBe(" pass word ");
+  it("takes a password file without its line end", async () => {
+    expect(await loadPassword(file("\ufeff pass word \r\n"))).toBe(" pass word ");
   });
 });
 

@@ -239,6 +239,16 @@ describe("PKCS12", () => {
     return { location, password };
   }
 
+  it("lets timers run while it derives keys, so that a reload holds up no heartbeat", async () => {
+    const store = pack(make("/CN=server"), STORE_PASSWORD, " -iter 100000 -keypbe NONE -certpbe NONE");
+    await loadKeyStore(store);
+    let beats = 0;
+    const heartbeat = setInterval(() => beats++, 0);
+    await loadKeyStore(store).finally(() => clearInterval(heartbeat));
+    // Reading the file accounts for a handful.
+    expect(beats).toBeGreaterThan(20);
+  });
+
   it.each([
     ["a long PSS salt", "rsa:2048", " -sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max"],
     ["a PSS key", "rsa-pss -pkeyopt rsa_keygen_bits:2048", ""],

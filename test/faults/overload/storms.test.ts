@@ -48,10 +48,15 @@ test.each([
 
 test.each([
   { name: "large-acl", scale: 0.25, limitMiB: 400, counts: { served: 10 } },
-  { name: "snapshot", scale: 0.34, limitMiB: 250, counts: { treeMiB: 101 } },
   { name: "fragment", scale: 0.5, limitMiB: 200, counts: { refused: 0 } },
 ] as const)("$name takes less than $limitMiB MiB", async ({ name, scale, limitMiB, counts }) => {
   const report = await weather(name, { scale });
   expect(report.peakMiB).toBeLessThan(limitMiB);
   expect(report.counts).toMatchObject(counts);
+});
+
+test("snapshot: a follower that has room for one tree does not hold two", async () => {
+  const report = await weather("snapshot", { scale: 0.34, capped: true, capMiB: 190 });
+  expect(report.peakMiB).toBeLessThan(250);
+  expect(report.counts).toMatchObject({ treeMiB: 101 });
 });
