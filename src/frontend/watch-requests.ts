@@ -1,4 +1,4 @@
-import { AddWatchMode, Code, EventType, WatcherType } from "../protocol/codes.ts";
+import { AddWatchMode, Code, EventType, Permission, WatcherType } from "../protocol/codes.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
 import { Field, NO_NODE } from "../tree/nodes.ts";
 import type { Call } from "./call.ts";
@@ -24,7 +24,7 @@ function addWatch(call: Call, watches: Watches): number {
   return Code.Ok;
 }
 
-/** Restores watches after a reconnect. A one-shot watch whose change came meanwhile fires instead. */
+/** Restores watches after a reconnect. A one-shot watch whose change came meanwhile fires instead, if it may read. */
 function setWatches(call: Call, watches: Watches, withPersistent: boolean): number {
   const { body, connection } = call;
   const { nodes } = call.tree;
@@ -35,9 +35,12 @@ function setWatches(call: Call, watches: Watches, withPersistent: boolean): numb
   const restore = (kind: WatchKind, paths: string[], missedEvent: (node: number) => number | false): void => {
     for (const path of paths) {
       call.pulse();
-      const event = missedEvent(nodes.findPath(path));
-      if (event) connection.output.event(event, path, NO_ZXID, NO_ZXID);
-      else watches.add(kind, connection, path);
+      const node = nodes.findPath(path);
+      const event = missedEvent(node);
+      if (!event) watches.add(kind, connection, path);
+      else if (node === NO_NODE || call.permits(node, Permission.read)) {
+        connection.output.event(event, path, NO_ZXID, NO_ZXID);
+      }
     }
   };
   const changeSince = (field: number, event: number) => (node: number) =>

@@ -96,6 +96,17 @@ test("setWatches reports what was missed, list by list, and watches the rest", a
   expect(await eventsOf(wire)).toEqual(later);
 });
 
+test("setWatches tells nothing of a node that the client may not read, and spends the watch", async () => {
+  const { wire, top } = await begin();
+  const secret = `${top}/secret`;
+  await wire.ok(r.create(secret, "", { acl: allow(Permission.all - Permission.read) }));
+  await wire.ok(r.setWatches(0n, { data: [secret, top], exists: [secret], children: [secret] }));
+  expect(await eventsOf(wire)).toEqual([`dataChanged ${top}`]);
+  await wire.ok(r.setAcl(secret, OPEN_ACL));
+  await wire.ok(r.setData(secret, "open"));
+  expect(await eventsOf(wire)).toEqual([]);
+});
+
 test("more than a megabyte of watch paths can be restored, in several requests", async () => {
   const { wire, top } = await begin();
   const paths = Array.from({ length: 3000 }, (_, index) => `${top}/${String(index).padEnd(500, "x")}`);
