@@ -65,6 +65,14 @@ test("a missing myid is an error on the server, and a warning elsewhere", async 
   );
 });
 
+test("a server that would refuse every client for want of a JAAS file is an error", async () => {
+  const sasl = "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider";
+  const text = `dataDir=${tempFolder({})}\nclientPort=2181\n${sasl}\nsessionRequireClientSASLAuth=true`;
+  const output = await check([text], { withIds: false });
+  expect(output).toMatch(/error: .*Every client will be refused/);
+  expect(process.exitCode).toBe(1);
+});
+
 test("a setting that only java.env has is an error", async () => {
   const files = { "java.env": 'SERVER_JVMFLAGS="-Dzookeeper.sessionRequireClientSASLAuth=true"' };
   expect(await check([FILE], { files })).toContain(

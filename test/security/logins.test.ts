@@ -99,6 +99,14 @@ describe("DIGEST-MD5", () => {
     expect(server.log.text()).not.toContain("planted");
   });
 
+  it("starts without a JAAS file where SASL is required, says so, and admits nobody", async () => {
+    const server = await open({ ...SASL, [JAAS]: undefined, sessionRequireClientSASLAuth: true });
+    expect(server.log.text()).toMatch(/Every client will be refused.*no JAAS file is named/);
+    await server.logIn("ann", "planted");
+    await server.addAuth("digest", "ann:planted");
+    expect(server.login.admitted).toBe(false);
+  });
+
   it("gives a user their own entries, and those for any SASL user", async () => {
     const server = await open({
       ...SASL,
@@ -219,7 +227,6 @@ describe("a server does not start open", () => {
       /cannot have the scheme/,
     ],
     [{ sessionRequireClientSASLAuth: true }, /no authProvider.N has that scheme/],
-    [{ ...SASL, [JAAS]: undefined, sessionRequireClientSASLAuth: true }, /no JAAS file is named/],
     [{ ...SASL, [JAAS]: "absent.jaas" }, /Cannot read the JAAS file .*absent.jaas/],
     [{ ...SASL, "sasl.serverconfig": "Other" }, /no section named Other/],
     [{ ...SASL, [JAAS]: file(digestSection("Sever", 'user_a="b"')) }, /no section named Server. It has: Sever/],

@@ -59,8 +59,8 @@ async function openSasl(config: SecurityConfig, jaas: JaasFile | undefined, log:
   const isRequired = config.requiredSchemes.includes("sasl");
   if (!jaas) {
     const problem = "no JAAS file is named with -Djava.security.auth.login.config";
-    if (isRequired) throw new SecurityError(`Clients must log in with SASL, but ${problem}.`);
-    if (config.schemes.includes("sasl")) log.warn(`No client can log in with SASL: ${problem}`);
+    if (isRequired) log.error(`Every client will be refused: they must log in with SASL, but ${problem}`);
+    else if (config.schemes.includes("sasl")) log.warn(`No client can log in with SASL: ${problem}`);
     return undefined;
   }
   // A file may be there for the peers alone. Otherwise a missing section is a mistake, which reading it reports.
