@@ -99,16 +99,34 @@ export function configuration({ config, clientPort }: Monitor) {
   };
 }
 
+/** What ZooKeeper shows for a property that is not set. */
+const UNKNOWN = "<NA>";
+const JAVA_PROPERTIES = ["version", "vendor", "home", "class.path", "library.path", "io.tmpdir", "compiler"];
+
 export function environment({ version }: Monitor): Record<string, string> {
   const megabytes = (bytes: number): string => `${Math.round(bytes / 2 ** 20)}MB`;
   return {
     "zookeeper.version": version,
     "host.name": os.hostname(),
     "node.version": process.versions.node,
+    ...Object.fromEntries(JAVA_PROPERTIES.map((name) => [`java.${name}`, UNKNOWN])),
     "os.name": os.type(),
     "os.arch": os.arch(),
     "os.version": os.release(),
+    "user.name": orUnknown(() => os.userInfo().username),
+    "user.home": orUnknown(os.homedir),
+    "user.dir": orUnknown(process.cwd),
     "os.memory.free": megabytes(os.freemem()),
+    "os.memory.max": megabytes(os.totalmem()),
     "os.memory.total": megabytes(os.totalmem()),
   };
+}
+
+/** A container's user may have no name, and the working folder may have been deleted. */
+function orUnknown(ask: () => string): string {
+  try {
+    return ask();
+  } catch {
+    return UNKNOWN;
+  }
 }

@@ -13,6 +13,8 @@ export const NOT_SERVING = "This ZooKeeper instance is not currently serving req
 /** One server, as the four-letter words, the HTTP commands and the metrics see it. */
 export class Monitor {
   snapshotAskedAt = -Infinity;
+  /** It starts as ZooKeeper's does, and is kept for the tools that set it and read it back. Nothing is traced by it. */
+  traceMask = 306n;
   private readonly startedAt = performance.now();
   private delay?: LoopDelay;
 

@@ -12,12 +12,14 @@ import { type Monitor, NOT_SERVING } from "./monitor.ts";
 type Lines = Iterable<string>;
 
 /** These are answered in any state, and without a line end. */
-const BARE_WORDS: Record<string, (monitor: Monitor) => string> = {
+const BARE_WORDS: Record<string, (monitor: Monitor, argument?: bigint) => string> = {
   ruok: () => "imok",
   isro: ({ replica, answers }) => (replica.serving ? "rw" : answers ? "ro" : "null"),
-  // Nothing is traced, whatever mask is asked for.
-  gtmk: () => "0",
-  stmk: () => "0",
+  gtmk: ({ traceMask }) => `${traceMask}`,
+  stmk(monitor, mask) {
+    monitor.traceMask = mask ?? monitor.traceMask;
+    return `${monitor.traceMask}`;
+  },
 };
 
 const WORDS: Record<string, (monitor: Monitor) => Lines> = {
@@ -59,10 +61,10 @@ const WORDS: Record<string, (monitor: Monitor) => Lines> = {
 };
 
 /** A word that is not known gets no answer. */
-export function* answerWord(monitor: Monitor, word: string): Generator<string> {
+export function* answerWord(monitor: Monitor, word: string, argument?: bigint): Generator<string> {
   if (!(word in BARE_WORDS || word in WORDS)) return;
   if (!monitor.config.admin.words.has(word)) yield `${word} is not executed because it is not in the whitelist.\n`;
-  else if (word in BARE_WORDS) yield BARE_WORDS[word](monitor);
+  else if (word in BARE_WORDS) yield BARE_WORDS[word](monitor, argument);
   else if (!monitor.answers && word !== "envi") yield `${NOT_SERVING}\n${printable(monitor.whyNotServing)}\n`;
   else {
     try {

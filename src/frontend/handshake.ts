@@ -27,8 +27,8 @@ export interface HandshakeSettings {
   readonly connectionThrottle: ThrottleSettings;
 }
 
-/** Returns the answer to a four-letter word. Its pieces are asked for as the reader takes them. */
-export type WordAnswerer = (word: string) => Iterable<string>;
+/** Returns the answer to a four-letter word, whose pieces are asked for as the reader takes them. `stmk` has an argument. */
+export type WordAnswerer = (word: string, argument?: bigint) => Iterable<string>;
 
 export interface HandshakeParts {
   readonly settings: HandshakeSettings;
@@ -73,7 +73,7 @@ export class Handshakes {
     if (start === undefined) return;
     const word = String.fromCharCode(start >>> 24, (start >> 16) & 0xff, (start >> 8) & 0xff, start & 0xff);
     if (answerWord && /^[a-z]{4}$/.test(word)) {
-      this.words.set(connection, answerWord(word)[Symbol.iterator]());
+      this.words.set(connection, answerWord(word, connection.input.peekArgument())[Symbol.iterator]());
       connection.beginWord();
       this.tellWordSlice(connection);
       return;

@@ -28,6 +28,11 @@ export class Splitter {
     return this.gather(4) ? this.reader.view.getInt32(this.position) : undefined;
   }
 
+  /** The eight bytes behind those four, if they have arrived. */
+  peekArgument(): bigint | undefined {
+    return this.gather(12) ? this.reader.view.getBigInt64(this.position + 4) : undefined;
+  }
+
   /**
    * The next whole frame, without its length, and without consuming it. The reader is reused by the next call; its
    * bytes never change.

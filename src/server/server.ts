@@ -143,7 +143,7 @@ export class NodeServer {
       authority: security.authority,
       audit: security.audit,
       auditAct: security.auditAct,
-      answerWord: (word) => answerWord(monitor, word),
+      answerWord: (word, argument) => answerWord(monitor, word, argument),
       membershipChanged: (membership) => {
         security.membershipChanged(membership);
         this.adopt(membership);

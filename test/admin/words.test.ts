@@ -14,6 +14,19 @@ test("only srvr is allowed by default, and an unknown word gets no answer", asyn
   expect(await word("xyzw")).toBe("");
 });
 
+test("gtmk answers 306 until stmk brings another mask", async () => {
+  const { word, json } = await adminServer();
+  expect([await word("gtmk"), await word("stmk"), await word("stmk\n")]).toEqual(["306", "306", "306"]);
+  expect(await word("stmk\0\0\0\0\0\0\x01\x02")).toBe("258");
+  expect([await word("gtmk"), (await json("gtmk")).tracemask]).toEqual(["258", 258]);
+});
+
+test("envi has ZooKeeper's keys, with no value for those of Java", async () => {
+  const { word } = await adminServer();
+  const lines = (await word("envi")).split("\n");
+  expect(lines).toEqual(expect.arrayContaining(["java.version=<NA>", "java.home=<NA>", `user.dir=${process.cwd()}`]));
+});
+
 test("the words count what clients do, and the resets clear it", async () => {
   const { word, client } = await adminServer();
   const zk = await client();

@@ -28,7 +28,7 @@ export const REPORTS: readonly Command[] = [
     session_id_to_ephemeral_paths: new Fields(replica.listings.ephemeralsBySession().groups),
   })),
   report("environment env envi", facts.environment, true),
-  report("get_trace_mask gtmk", () => ({ tracemask: 0 }), true),
+  report("get_trace_mask gtmk", ({ traceMask }) => ({ tracemask: traceMask }), true),
   report("hash", ({ replica }) => {
     const { zxid, tree } = replica.report();
     return { digests: [{ zxid, digest: tree.digest >>> 0 }] };
