@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -62,6 +63,17 @@ export class Jvm extends Program {
   async call(...words: (string | number)[]): Promise<string> {
     return (await this.ask(words.join(" "), /^=> (.*)\n/m))[1];
   }
+}
+
+/** The `java` on the `PATH` if it is new enough, or else that of a variable such as `JAVA_HOME` or `JAVA_HOME_21_X64`. */
+export function javaOfAtLeast(major: number): string {
+  const homes = Object.entries(process.env).filter(([name]) => /^JAVA\w*_HOME/.test(name));
+  const found = ["java", ...homes.map(([, home]) => `${home}/bin/java`)].find((java) => {
+    const { stdout } = spawnSync(java, ["--version"], { encoding: "utf8" });
+    return Number(/\d+/.exec(stdout ?? "")) >= major;
+  });
+  if (!found) throw new Error(`This test needs a JDK of version ${major} or later. Name one in JAVA_HOME_${major}.`);
+  return found;
 }
 
 /** Starts one program for each name, and ends them together. */
