@@ -5,6 +5,7 @@ import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { checkConfigs } from "../../src/cli/config-check.ts";
 import { connect } from "../../src/client/index.ts";
 import { askSrvr } from "../../src/client/srvr.ts";
+import { TlsAcceptor } from "../../src/host/security/tls-acceptor.ts";
 import { AddWatchMode, Code, CreateFlag, Permission } from "../../src/protocol/codes.ts";
 import { startServer } from "../../src/server/index.ts";
 import { certify, newKey } from "../support/certificates.ts";
@@ -63,6 +64,32 @@ describe("TLS for clients", () => {
       await expect(open(port, tls)).rejects.toThrow(HungUp);
       await until(() => log.text().includes(reason), 5000);
     }
+  });
+
+  it("begins one handshake in each turn, however many clients say hello at once", async () => {
+    const port = await freePort();
+    await serve({ ...stores(), secureClientPort: port, secureClientPortAddress: HOST });
+    const { key, cert } = issue("ann");
+    const herd = await Promise.all(Array.from({ length: 20 }, () => Wire.dial(port)));
+    await open(port, { key, cert });
+    let turn = 0;
+    let ticker = setImmediate(function tick() {
+      turn++;
+      ticker = setImmediate(tick);
+    });
+    const turns: number[] = [];
+    const { accept } = TlsAcceptor.prototype;
+    const spy = vi.spyOn(TlsAcceptor.prototype, "accept").mockImplementation(function (this: TlsAcceptor, socket) {
+      turns.push(turn);
+      return accept.call(this, socket);
+    });
+    onTestFinished(() => {
+      clearImmediate(ticker);
+      spy.mockRestore();
+    });
+    const wires = herd.map(({ socket }) => new Wire(connectTls({ socket, host: HOST, ca: ca.cert, key, cert })));
+    await Promise.all(wires.map((wire) => wire.handshake().then(() => wire.close())));
+    expect(new Set(turns).size).toBe(herd.length);
   });
 
   it("tells Zabra's client of a missing certificate in plain words", async () => {

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import type { Config } from "../../config/config.ts";
 import type { Log } from "../../contracts/host.ts";
 import { type AdmittedClient, remoteAddressOf } from "../transport.ts";
@@ -8,6 +9,7 @@ import { type Secured, startsWithTls, TlsEndpoint } from "./tls.ts";
 /** TLS on the client ports. SASL comes later, as requests within the session. */
 export class ClientGate {
   private readonly handshakes: Handshakes;
+  private lastTurn: Promise<void> = Promise.resolve();
 
   protected constructor(
     protected readonly tls: TlsEndpoint,
@@ -27,6 +29,7 @@ export class ClientGate {
         if (requiresTls) throw new Error("it does not speak TLS");
         return { socket: plain, peer: { address } };
       }
+      await this.ownTurn();
       const { socket, certificate } = await this.secure(plain);
       return { socket, peer: { address, secure: true, certificate } };
     });
@@ -42,5 +45,11 @@ export class ClientGate {
       throw this.tls.wrongHost(certificate, remoteAddressOf(plain));
     }
     return { socket, certificate };
+  }
+
+  /** A handshake takes milliseconds of CPU. One begins in each turn, so that a herd cannot starve established sessions. */
+  private ownTurn(): Promise<void> {
+    this.lastTurn = this.lastTurn.then(() => setImmediate());
+    return this.lastTurn;
   }
 }
