@@ -30,7 +30,7 @@ describe("outages", () => {
   });
 
   test("a save whose reply the server's connection loses is found to have worked", async () => {
-    await zk.create("/lost", "old");
+    await zk.create("/lost-reply", "old");
     let hasCut = false;
     // It passes everything on, but hangs up on the console in place of the first reply to the new value.
     const relay = createServer((near) => {
@@ -40,7 +40,7 @@ describe("outages", () => {
         if (hasCut || !bytes.includes("the new value")) return;
         hasCut = true;
         far.unpipe(near);
-        void until(async () => (await textAt("/lost")) !== "old").then(() => near.destroy());
+        void until(async () => (await textAt("/lost-reply")) !== "old").then(() => near.destroy());
       });
       far.on("error", () => near.destroy()).pipe(near);
       near.on("error", () => {}).on("close", () => far.destroy());
@@ -48,14 +48,18 @@ describe("outages", () => {
     await once(relay.listen(0, HOST), "listening");
     onTestFinished(() => void relay.close());
     const { press, field, closed } = await openPage(
-      "/lost",
+      "/lost-reply",
       (await startConsole(`${HOST}:${relay.address().port}`)).url,
     );
     await press("Edit");
     await field("Value").fill("the new value");
     await press("Save");
     await closed();
-    expect([hasCut, await textAt("/lost"), (await zk.exists("/lost")).version]).toEqual([true, "the new value", 1]);
+    expect([hasCut, await textAt("/lost-reply"), (await zk.exists("/lost-reply")).version]).toEqual([
+      true,
+      "the new value",
+      1,
+    ]);
   });
 
   test("a frozen console shows as offline, and its restart leaves a mark in the changes", async () => {

@@ -19,8 +19,11 @@ async function ensembleWithHaven(options = {}) {
   const [haven] = ensemble.servers;
   haven.configure({ "admin.enableServer": true, "admin.serverAddress": HOST, "admin.serverPort": port });
   const nextVictim = async () => {
-    if ((await ensemble.leader()) === haven)
-      await fetch(`http://${HOST}:${port}/commands/hand_over`, { method: "POST" });
+    if ((await ensemble.leader()) === haven) {
+      const request = { method: "POST", headers: { authorization: "ip" } };
+      const response = await fetch(`http://${HOST}:${port}/commands/hand_over`, request);
+      expect(response.status, await response.text()).toBe(200);
+    }
     return ensemble.leader(ensemble.servers.slice(1));
   };
   return Object.assign(ensemble, { haven, nextVictim });
