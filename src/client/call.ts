@@ -14,8 +14,10 @@ export interface Request<T> {
   readonly xid?: number;
   /** Its reply may overtake others, or be overtaken. */
   readonly unordered?: boolean;
-  /** It is sent only to a server that has this extension. */
-  readonly extension?: string;
+  /** It is sent only to a server that has this extension, or all of these. It is read after `write`. */
+  readonly extension?: string | readonly string[];
+  /** A filteredList has this after its watch flag. */
+  readonly filter?: number;
   write(writer: Writer): void;
   read(reader: Reader): T;
   /** Turns an error code into a result, or throws. */

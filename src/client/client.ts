@@ -186,7 +186,10 @@ export class Client extends Operations implements AsyncDisposable {
     return walk(this, path, copyOfOptions(options));
   }
 
-  /** Deletes the node and all below it, and gives their number. `/` is only emptied. */
+  /**
+   * Deletes the node and all below it, and gives their number. That is one transaction where `deleteRecursive` can do it,
+   * and otherwise goes node by node. `/` is only emptied.
+   */
   deleteAll(path: string, options: DeleteAllOptions = {}): Promise<number> {
     return this.checked("deleteAll", options, () => {
       checkFunction("onProgress", options.onProgress ?? requests.nothing);

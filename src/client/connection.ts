@@ -98,8 +98,9 @@ export class Connection {
       call.fail(new ConnectionLossError({ path }, this.closedBecause));
       return;
     }
-    if (extension && !this.extensions.has(extension)) {
-      call.fail(new UnimplementedError({ path }, `this server lacks Zabra's "${extension}" extension`));
+    const lacking = extension && [extension].flat().find((name) => !this.extensions.has(name));
+    if (lacking) {
+      call.fail(new UnimplementedError({ path }, `this server lacks Zabra's "${lacking}" extension`));
       return;
     }
     if (call.linearizable) call.barrier = this.barrier ?? this.sendBarrier();

@@ -6,6 +6,7 @@ import { Chroot } from "./address.ts";
 import { type CallName, checkOptions } from "./arguments.ts";
 import type { Request } from "./call.ts";
 import { NoWatcherError, type ZooKeeperError } from "./errors.ts";
+import * as keeper from "./keeper-requests.ts";
 import { multi, multiRead, type Operation, type ReadOperation, type Results } from "./multi.ts";
 import {
   type CallOptions,
@@ -86,6 +87,23 @@ export class Operations extends EventEmitter<{ state: [state: State, cause?: Zoo
     );
   }
 
+  /** Leaves a node that exists as it is, whatever its value and kind. Apache ZooKeeper lacks this. */
+  createIfNotExists(path: string, data: Value = "", options: keeper.NamedNodeKind & CallOptions = {}): Promise<void> {
+    return this.checked("createIfNotExists", options, () =>
+      this.submitCreate(keeper.createIfNotExists(this.chroot, path, data, options, this.link.settings.acl), options),
+    );
+  }
+
+  /**
+   * Deletes the node and all below it in one transaction, and gives their number, which is 0 if there is no such node.
+   * Too many for `limit` or for one transaction are a `NotEmptyError`. Apache ZooKeeper lacks this: see `deleteAll`.
+   */
+  deleteRecursive(path: string, options: keeper.DeleteBounds & CallOptions = {}): Promise<number> {
+    return this.checked("deleteRecursive", options, () =>
+      this.write(keeper.deleteRecursive(this.chroot, path, options), options),
+    );
+  }
+
   setData(path: string, data: Value, options: VersionOptions = {}): Promise<Stat> {
     return this.checked("setData", options, () =>
       this.write(requests.setData(this.chroot, path, data, options.version), options),
@@ -120,18 +138,20 @@ export class Operations extends EventEmitter<{ state: [state: State, cause?: Zoo
   }
 
   /** The children's names, in no order. */
-  getChildren(path: string, options: WatchedReadOptions = {}): Promise<string[]> {
+  getChildren(path: string, options: WatchedReadOptions & keeper.ChildFilter = {}): Promise<string[]> {
     return this.checked("getChildren", options, () =>
-      this.watchedRead(requests.unwatched(Op.getChildren, this.chroot, path, requests.readNames), "children", options),
+      this.watchedRead(keeper.childNames(this.chroot, path, options.only), "children", options),
     );
   }
 
   /** Like `getChildren`, and also gives the parent's Stat. */
-  getChildren2(path: string, options: WatchedReadOptions = {}): Promise<{ children: string[]; stat: Stat }> {
-    return this.checked("getChildren2", options, () => {
-      const request = requests.unwatched(Op.getChildren2, this.chroot, path, requests.readNamesAndStat);
-      return this.watchedRead(request, "children", options);
-    });
+  getChildren2(
+    path: string,
+    options: WatchedReadOptions & keeper.ChildFilter = {},
+  ): Promise<{ children: string[]; stat: Stat }> {
+    return this.checked("getChildren2", options, () =>
+      this.watchedRead(keeper.childrenAndStat(this.chroot, path, options.only), "children", options),
+    );
   }
 
   /** Counts all descendants. */

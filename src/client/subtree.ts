@@ -1,6 +1,14 @@
 import { childPath, parentPath } from "../protocol/paths.ts";
 import { copyOfValue } from "./arguments.ts";
-import { BadVersionError, ignore, NoAuthError, NodeExistsError, NoNodeError, NotEmptyError } from "./errors.ts";
+import {
+  BadVersionError,
+  ignore,
+  NoAuthError,
+  NodeExistsError,
+  NoNodeError,
+  NotEmptyError,
+  UnimplementedError,
+} from "./errors.ts";
 import { type Child, type ListOptions, skipUnreadable, type WalkOptions } from "./listing.ts";
 import type { Operations } from "./operations.ts";
 import type { CallOptions, Value } from "./options.ts";
@@ -69,6 +77,17 @@ export async function* walk(zk: Lister, path: string, options: WalkOptions): Asy
 }
 
 export async function deleteAll(zk: Lister, root: string, { signal, onProgress }: DeleteAllOptions): Promise<number> {
+  // The root has to stay, which no recursive delete allows for.
+  const atOnce =
+    root === "/"
+      ? undefined
+      : await zk.deleteRecursive(root, { signal }).catch(ignore(NotEmptyError, UnimplementedError));
+  if (atOnce === undefined) return deleteOneByOne(zk, root, { signal, onProgress });
+  if (atOnce > 1) onProgress?.(atOnce);
+  return atOnce;
+}
+
+async function deleteOneByOne(zk: Lister, root: string, { signal, onProgress }: DeleteAllOptions): Promise<number> {
   const isSystemNode = (path: string): boolean => zk.chroot.prefix + path === "/zookeeper";
   const parents: string[] = [];
   let deleted = 0;

@@ -110,10 +110,12 @@ export class Subscription implements Watcher {
   during<T>(read: Request<T>): Request<T> {
     return {
       op: read.op,
+      extension: read.extension,
       path: this.path,
       write: (writer) => {
         this.enter();
         writer.string(this.serverPath).bool(!this.table.covers(this.serverPath, this.type));
+        if (read.filter !== undefined) writer.byte(read.filter);
       },
       read: (reader) => this.arm(this.type, read.read(reader)),
       refused: (code) => {

@@ -41,6 +41,7 @@ const KEYS = {
   "zabra.maxWatches": positive(8_000_000),
   "zabra.logRetainBytes": size(256 * MIB),
   "zabra.linearizableReads": flag(false),
+  "zabra.announceKeeper": flag(false),
   "zabra.aloneMayReturn": flag(false),
   "zabra.zooKeeperPasswords": flag(false),
 };
@@ -108,6 +109,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memo
     enforceQuota: keys.enforceQuota,
     quotaAllowsShrinking: keys["zabra.quotaAllowsShrinking"],
     linearizableReads: keys["zabra.linearizableReads"],
+    announceKeeper: keys["zabra.announceKeeper"],
     snapCount: atLeast("snapCount", 2),
     snapSizeLimitBytes: keys.snapSizeLimitInKb > 0 ? keys.snapSizeLimitInKb * 1024 : Number.MAX_SAFE_INTEGER,
     preAllocBytes: keys.preAllocSize * 1024,

@@ -1,6 +1,18 @@
-/** Deleting a subtree: what can be foreseen refuses it whole, and whatever stops it later is told with a count. */
+/**
+ * Deleting a subtree, in one transaction if the server can. Otherwise what can be foreseen refuses it whole, and whatever
+ * stops it later is told with a count.
+ */
 import { ignore, messageOf } from "../client/errors.ts";
-import { type Client, NoAuthError, NoNodeError, NotEmptyError, Permission, ZooKeeperError } from "../client/index.ts";
+import {
+  BadVersionError,
+  type Client,
+  NoAuthError,
+  NoNodeError,
+  NotEmptyError,
+  Permission,
+  UnimplementedError,
+  ZooKeeperError,
+} from "../client/index.ts";
 import { parentPath } from "../protocol/paths.ts";
 import { hex } from "../protocol/zxid.ts";
 import { Refusal } from "./guards.ts";
@@ -60,12 +72,30 @@ class SubtreeRemoval {
   }
 
   private async removeAll(): Promise<undefined> {
+    if (await this.removeAtOnce()) return;
     for (let round = 1; ; round++) {
       const paths = await this.list();
       await this.inBatches(paths.reverse(), (path) => this.delete(path));
       if (this.isTopGone) return;
       if (!this.input.withNewcomers || round === MAX_ROUNDS)
         throw new Refusal(409, "New nodes have appeared below it.");
+    }
+  }
+
+  /** Returns false if it has changed nothing. The slow way then does the work, or explains why it cannot be done. */
+  private async removeAtOnce(): Promise<boolean> {
+    const { path, countedAt, withNewcomers } = this.input;
+    const below = await this.zk.getAllChildrenNumber(path).catch(ignore(NoAuthError, NoNodeError));
+    if (below === undefined || this.isStopped) return false;
+    // The limit bounds what is in doubt if the reply is lost.
+    const options = { limit: below + 1, asOf: withNewcomers ? undefined : BigInt(countedAt), signal: this.pageLeft };
+    try {
+      this.deleted = await this.zk.deleteRecursive(path, options);
+      return true;
+    } catch (error) {
+      if (error instanceof ZooKeeperError && error.outcome === "unknown") this.inDoubt = options.limit;
+      ignore(BadVersionError, NoAuthError, NotEmptyError, UnimplementedError)(error);
+      return false;
     }
   }
 

@@ -27,6 +27,8 @@ export class Connection {
   isPaused = false;
   /** Its client has asked to be told before the server stops. */
   wantsStopWarning = false;
+  /** Its client has been told that this is ClickHouse Keeper, and so expects Keeper's form of a multiRead's errors. */
+  isKeeperClient = false;
   /** When the oldest unread input came. */
   arrivedAt = 0;
   restraint: Restraint | undefined = undefined;
@@ -62,6 +64,10 @@ export class Connection {
   receive(chunk: Buffer, arrivedAt: number): void {
     this.arrivedAt = arrivedAt;
     this.input.push(chunk);
+  }
+
+  takeForKeeperClient(): void {
+    this.isKeeperClient = true;
   }
 
   restrain(restraint: Restraint | undefined): void {

@@ -16,6 +16,7 @@ import type { Drain } from "./drain.ts";
 import { Activity } from "./extensions/control/activity.ts";
 import { Control } from "./extensions/control/control.ts";
 import type { Surroundings } from "./extensions/control/services.ts";
+import type { DiscoverySettings } from "./extensions/discovery.ts";
 import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
@@ -34,7 +35,12 @@ import type { WatchReports } from "./watch-reports.ts";
 import { watchHandlers } from "./watch-requests.ts";
 import { Watches, type WatchSettings } from "./watches.ts";
 
-export interface FrontendSettings extends ConnectionLimits, ForwarderSettings, HandshakeSettings, WatchSettings {
+export interface FrontendSettings
+  extends ConnectionLimits,
+    DiscoverySettings,
+    ForwarderSettings,
+    HandshakeSettings,
+    WatchSettings {
   readonly limits: ConnectionLimits["limits"] & WatchSettings["limits"] & { readonly feedBytes: number };
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
@@ -118,7 +124,7 @@ export class Frontend {
     const control = new Control({ ...parts, connections, watches, leases: this.leases, activity, afterSync });
     this.control = control;
     const handlers: Handlers = {
-      ...readHandlers(watches, authority),
+      ...readHandlers(watches, authority, settings),
       ...watchHandlers(watches),
       changes: (call) => feeds.handle(call),
       control: (call) => control.handle(call),

@@ -12,12 +12,13 @@ import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
 import type { Activity } from "./extensions/control/activity.ts";
 import type { Control } from "./extensions/control/control.ts";
+import { replyByParts } from "./extensions/extended-writes.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
 import type { Leases } from "./leases.ts";
 import type { Logins } from "./logins.ts";
 import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
-import { readCost, writeCost } from "./request-cost.ts";
+import { extendedPartsOf, readCost, recursionCost, writeCost } from "./request-cost.ts";
 import type { Responder } from "./responder.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
@@ -147,12 +148,15 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     this.writeCost -= request.cost;
     if (request.cost > HEAVY_WRITE_COST) this.restUntil = now + 2 * (this.parts.clock.now() - this.heavyWriteSentAt);
     this.parts.watches.catchUp(connection);
-    const code = transaction.type === TxnType.error ? describeRefusal(transaction, result) : Code.Ok;
+    const { op, extendedParts } = request;
+    const isRefused = transaction.type === TxnType.error;
+    const code = isRefused ? describeRefusal(request, transaction, result) : Code.Ok;
+    const body = extendedParts && !isRefused ? replyByParts(op, extendedParts, transaction, result) : result;
     const start = output.beginReply(request.xid, code);
-    output.writer.copy(result.view, 0, result.length).endSized(start);
+    output.writer.copy(body.view, 0, body.length).endSized(start);
     output.countAnswer(request.xid, request.op, now - request.arrivedAt);
     this.parts.meter?.wrote(now - request.arrivedAt, output.writer.length - start);
-    if (this.parts.activity.wantsNext()) this.parts.activity.applied(request, transaction, result.length);
+    if (this.parts.activity.wantsNext()) this.parts.activity.applied(request, transaction, body.length);
     if (code === Code.SessionMoved || code === Code.SessionExpired) this.parts.connections.close(connection);
     else this.answerReads(now, false);
     if (connection.input.buffered > 0) this.parts.scheduler.schedule(this);
@@ -272,8 +276,11 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     } else if (kind === "login") this.logIn(xid, op, body);
     else if (serving.mode === "readOnly") responder.answer(connection, xid, op, body, 0);
     else if (kind === "write") {
-      const cost = writeCost(this.parts.database.tree, op, body, connection.encodedIdentities.length);
-      const request = new Request(connection, xid, op, body, this, cost);
+      const { tree } = this.parts.database;
+      const extendedParts = extendedPartsOf(op, body);
+      let cost = writeCost(tree, op, body, connection.encodedIdentities.length);
+      if (extendedParts) cost += recursionCost(tree, extendedParts);
+      const request = new Request(connection, xid, op, body, this, cost, 0, extendedParts);
       this.writeCost += cost;
       if (cost > HEAVY_WRITE_COST) this.heavyWriteSentAt = now;
       this.queue.push(request);
@@ -325,8 +332,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 }
 
 /** Returns the code for the reply's header. That of a failed multi is Ok, and its parts in `result` carry theirs. */
-function describeRefusal(transaction: Transactions, result: Writer): number {
+function describeRefusal({ extendedParts }: Request, transaction: Transactions, result: Writer): number {
   const { code, culprit, parts } = transaction.refusal();
+  // This server could decode the multi, so its leader is of a release that lacks one of the parts.
+  if (code === Code.MarshallingError && extendedParts?.every(({ path }) => path !== null)) return Code.Unimplemented;
   if (parts === 0) return code;
   for (let part = 0; part < parts; part++) {
     const partCode = part < culprit ? Code.Ok : part === culprit ? code : Code.RuntimeInconsistency;

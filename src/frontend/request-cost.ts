@@ -1,9 +1,10 @@
 /** What a request will cost, estimated before it is served. Flow control counts this, and not the request's own size. */
 import { Op } from "../protocol/codes.ts";
 import { MalformedError, Reader } from "../protocol/jute.ts";
+import { MAX_RECURSIVE_NODES } from "../tree/doomed-subtree.ts";
 import { Field, NO_NODE } from "../tree/nodes.ts";
 import type { Tree } from "../tree/tree.ts";
-import { readMulti, WriteRequest } from "../tree/write-requests.ts";
+import { isExtensionWrite, readMulti, WriteRequest } from "../tree/write-requests.ts";
 
 /** A read that costs more than this takes its turn with the other costly ones, when the server is behind. */
 export const COSTLY_READ_BYTES = 128 * 1024;
@@ -23,7 +24,8 @@ export function readCost(tree: Tree, op: number, body: Reader, largestWrite = 0)
   if (op === Op.setWatches || op === Op.setWatches2) return SMALL_REPLY_BYTES + body.remaining * SET_WATCHES_FACTOR;
   if (op === Op.multiRead) return MULTI_READ_BYTES;
   if (op === Op.getEphemerals || op === Op.listChildren) return UNKNOWN_REPLY_BYTES;
-  const showsNode = op === Op.getData || op === Op.getACL || op === Op.getChildren || op === Op.getChildren2;
+  const showsNode =
+    op === Op.getData || op === Op.getACL || op === Op.getChildren || op === Op.getChildren2 || op === Op.filteredList;
   const length = showsNode && body.remaining >= 4 ? body.view.getInt32(body.offset) : -1;
   if (length < 0 || length > body.remaining - 4) return SMALL_REPLY_BYTES;
   const node = tree.nodes.find(body.view, body.offset + 4, length);
@@ -43,6 +45,26 @@ export function writeCost(tree: Tree, op: number, body: Reader, loginBytes: numb
     const node = tree.nodes.findPath(path ?? "");
     if (node !== NO_NODE) cost += tree.acl(node).wire.length;
     if (acl.some(({ scheme }) => scheme === "auth")) cost += loginBytes;
+  }
+  return cost;
+}
+
+/** The parts of a write, if ZooKeeper lacks one of them. */
+export function extendedPartsOf(op: number, body: Reader): WriteRequest[] | undefined {
+  if (op !== Op.multi && !isExtensionWrite(op)) return undefined;
+  const parts = partsOf(op, body);
+  return parts.some((part) => part.isExtension) ? parts : undefined;
+}
+
+/** A recursive delete costs what a multi of its deletes would. */
+export function recursionCost(tree: Tree, parts: readonly WriteRequest[]): number {
+  let [cost, nodesLeft] = [0, MAX_RECURSIVE_NODES];
+  for (const { step, path, limit } of parts) {
+    const top = step === "deleteRecursive" && path ? tree.nodes.findPath(path) : NO_NODE;
+    if (top === NO_NODE || !path) continue;
+    const count = Math.min(tree.nodes.get(top, Field.descendants), limit, nodesLeft);
+    nodesLeft -= count;
+    cost += count * ((path.length + NAME_BYTES) * MULTI_FACTOR + tree.acl(top).wire.length);
   }
   return cost;
 }

@@ -1,5 +1,6 @@
 import { Reader, type Writer } from "../protocol/jute.ts";
 import type { Transactions } from "../tree/transactions.ts";
+import type { WriteRequest } from "../tree/write-requests.ts";
 import type { Connection } from "./connection.ts";
 
 /** The xid and opcode that start a request's frame. */
@@ -34,6 +35,8 @@ export class Request {
     readonly cost = 0,
     /** A read waits for this barrier. */
     readonly barrier = 0,
+    /** The parts of a write, if ZooKeeper lacks one of them. */
+    readonly extendedParts?: readonly WriteRequest[],
   ) {
     this.bytes = body.bytes;
     this.view = body.view;

@@ -12,7 +12,14 @@ import type { Serving } from "./serving.ts";
 
 export type Handlers = Record<OperationsOfKind<"read" | "local">, Handler>;
 
-const NODE_READS = new Set<number>([Op.getData, Op.exists, Op.getChildren, Op.getChildren2, Op.getACL]);
+const NODE_READS = new Set<number>([
+  Op.getData,
+  Op.exists,
+  Op.getChildren,
+  Op.getChildren2,
+  Op.filteredList,
+  Op.getACL,
+]);
 
 /** Answers the requests that change nothing, as ZooKeeper's FinalRequestProcessor does. */
 export class Responder {

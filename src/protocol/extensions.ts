@@ -9,6 +9,9 @@ export const DISCOVERY_PATH = "/zookeeper/./extensions";
 export const Extension = {
   changes: "changes",
   control: "control",
+  deleteRecursive: "deleteRecursive",
+  keeperReads: "keeperReads",
+  keeperWrites: "keeperWrites",
   listChildren: "listChildren",
   quorumSync: "quorumSync",
 } as const;

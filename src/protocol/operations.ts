@@ -51,10 +51,17 @@ const TABLE = {
   closeSession: { code: -11, kind: "write", label: "CLOS", beforeLogin: true },
   error: { code: -1, kind: "internal" },
 
+  // These are ClickHouse Keeper's. Its multi-read has the opcode of ZooKeeper's.
+  filteredList: { code: 500, kind: "read", label: "GETC" },
+  checkNotExists: { code: 501, kind: "write", label: "CHEC" },
+  createIfNotExists: { code: 502, kind: "write", label: "CREA" },
+  removeRecursive: { code: 503, kind: "write", label: "DELE" },
+
   // Zabra's own are "Z" and a number, far from ZooKeeper's opcodes and from ClickHouse Keeper's, which lie below 1000.
   changes: { code: 0x5a01, kind: "local" },
   listChildren: { code: 0x5a02, kind: "read" },
   control: { code: 0x5a03, kind: "local" },
+  deleteRecursive: { code: 0x5a04, kind: "write", label: "DELE" },
 } as const satisfies Record<string, Row>;
 
 type Table = typeof TABLE;

@@ -65,7 +65,12 @@ class Sender implements Requester {
     readonly session: SessionKey,
     readonly time: number,
     private readonly encoded: Reader,
+    private readonly leadership: Pick<Leadership, "proposed">,
   ) {}
+
+  get zxid(): bigint {
+    return this.leadership.proposed;
+  }
 
   get identities(): readonly Identity[] {
     const { bytes, offset, end } = this.encoded;
@@ -260,7 +265,13 @@ export class Sequencer {
     const { proposer } = this;
     const session = this.tracker.get(id);
     const code = this.admit(origin, session);
-    const by = new Sender(origin, session?.key ?? sessionKey(id), this.parts.host.clock.wallTime(), identities);
+    const by = new Sender(
+      origin,
+      session?.key ?? sessionKey(id),
+      this.parts.host.clock.wallTime(),
+      identities,
+      this.leadership,
+    );
     const body = new Reader(frames.bytes, 0, 0, frames.view);
     while (frames.remaining > 0) {
       body.offset = frames.skip(frames.int());

@@ -4,11 +4,11 @@ import { Op } from "../protocol/codes.ts";
 const READS = {
   exists: [Op.exists],
   getData: [Op.getData],
-  getChildren: [Op.getChildren, Op.getChildren2],
+  getChildren: [Op.getChildren, Op.getChildren2, Op.filteredList],
 };
 const WRITES = {
-  create: [Op.create, Op.create2, Op.createContainer, Op.createTTL],
-  delete: [Op.delete],
+  create: [Op.create, Op.create2, Op.createContainer, Op.createTTL, Op.createIfNotExists],
+  delete: [Op.delete, Op.removeRecursive, Op.deleteRecursive],
   setData: [Op.setData],
   setACL: [Op.setACL],
   multi: [Op.multi],

@@ -1,4 +1,5 @@
 import { keyOf } from "../base/text-key.ts";
+import { childPath, parentPath } from "../protocol/paths.ts";
 import { type EncodedAcl, OPEN } from "./acls.ts";
 import { Field, Kind, NO_NODE, ROOT } from "./nodes.ts";
 import type { Tree } from "./tree.ts";
@@ -18,16 +19,31 @@ export class PendingNode {
   /** Only a TTL node has these. */
   ttl = 0;
   mtime = 0;
+  /** It is set if the node was created while it had this entry. Otherwise the tree knows. */
+  czxid: bigint | undefined = undefined;
 }
 
 /** An entry takes about this much heap, besides its path. */
-const ENTRY_WEIGHT = 256;
+export const ENTRY_WEIGHT = 256;
+const CREATE_WEIGHT = 32;
 const GENERATION_WEIGHT = 1024 * 1024;
 
 class Generation {
   weight = 0;
   readonly nodes = new Map<string, PendingNode>();
   readonly ephemerals = new Map<bigint, string[]>();
+  /** The paths of its creates. They are sorted by parent only when somebody asks, which spares each create a search. */
+  readonly created: string[] = [];
+  private readonly createdByParent = new Map<string, Map<string, string>>();
+
+  /** The paths, by their keys. */
+  createdBelow(parent: string): ReadonlyMap<string, string> {
+    for (const path of this.created.splice(0)) {
+      const key = keyOf(parentPath(path));
+      this.createdByParent.set(key, (this.createdByParent.get(key) ?? new Map()).set(keyOf(path), path));
+    }
+    return this.createdByParent.get(keyOf(parent)) ?? new Map();
+  }
 }
 
 /**
@@ -54,6 +70,38 @@ export class PendingTree {
     }
     this.undo?.push([node, { ...node }]);
     return node;
+  }
+
+  /** Like `at`, but only to read. It keeps nothing. */
+  peek(path: string): Readonly<PendingNode> {
+    const key = keyOf(path);
+    return this.young.nodes.get(key) ?? this.old.nodes.get(key) ?? this.load(this.tree.nodes.findPath(path));
+  }
+
+  /** The zxid that created a node which will exist. */
+  createdAt(path: string): bigint {
+    const { nodes } = this.tree;
+    return this.peek(path).czxid ?? nodes.getLong(nodes.findPath(path), Field.czxid);
+  }
+
+  noteCreate(path: string): void {
+    this.young.weight += CREATE_WEIGHT + path.length;
+    this.young.created.push(path);
+  }
+
+  /** Yields, once each, all children that the node will have, and perhaps some that it will not. */
+  *possibleChildren(path: string): Generator<string> {
+    const { nodes } = this.tree;
+    const [young, old] = [this.young.createdBelow(path), this.old.createdBelow(path)];
+    yield* young.values();
+    for (const [key, child] of old) if (!young.has(key)) yield child;
+    const parent = nodes.findPath(path);
+    const first = parent === NO_NODE ? NO_NODE : nodes.get(parent, Field.firstChild);
+    for (let slot = first; slot !== NO_NODE; slot = nodes.get(slot, Field.nextSibling)) {
+      const child = childPath(path, nodes.name(slot));
+      const key = keyOf(child);
+      if (!young.has(key) && !old.has(key)) yield child;
+    }
   }
 
   noteEphemeral(session: bigint, path: string): void {

@@ -5,6 +5,7 @@ import { fromByteString, parentPath, pathFault } from "../protocol/paths.ts";
 import { type Acl, type Identity, OPEN_ACL } from "../protocol/records.ts";
 import { type AccessRules, type EncodedAcl, encodeAcl, OPEN } from "./acls.ts";
 import { CONTROLS_PATH, isControlsAcl } from "./controls.ts";
+import { DoomedSubtrees } from "./doomed-subtree.ts";
 import { Field, Kind } from "./nodes.ts";
 import { type PendingNode, PendingTree } from "./pending.ts";
 import { hasQuotas, quotaBreach } from "./quotas.ts";
@@ -29,11 +30,17 @@ export interface PrepareSettings {
   readonly maxTreeBytes: number;
   readonly maxRequestBytes: number;
   /** ACLs make a transaction larger than its request, so a multi stops at this size. */
-  readonly limits: { readonly transactionBytes: number; readonly treeHeapBytes: number };
+  readonly limits: {
+    readonly transactionBytes: number;
+    readonly treeHeapBytes: number;
+    readonly stepHeapBytes: number;
+  };
 }
 
 export interface Requester extends TransactionHeader {
   readonly identities: readonly Identity[];
+  /** The zxid that its present request gets. */
+  readonly zxid: bigint;
 }
 
 /** They go in one step, and at this number it holds the ensemble up for seconds. */
@@ -50,6 +57,9 @@ export class Preparer {
   readonly pending: PendingTree;
   /** How many changes it has decided on so far. */
   changeCount = 0;
+  /** Where the transaction of the present request starts, and what its recursive deletes have taken so far. */
+  private start = 0;
+  private doomed: DoomedSubtrees | undefined = undefined;
 
   constructor(
     private readonly tree: Tree,
@@ -65,11 +75,13 @@ export class Preparer {
   /** Writes exactly one transaction: a refusal is ordered like any other write. */
   request(op: number, body: Reader, by: Requester, out: Writer): void {
     const start = beginTransaction(out, TxnType.multi, by);
+    this.start = start;
+    this.doomed = undefined;
     try {
       if (op === Op.multi) this.multi(readMulti(body), by, out, start);
       else {
         const request = new WriteRequest(op, body);
-        retypeTransaction(out, start, request.type);
+        if (!request.isExtension) retypeTransaction(out, start, request.type);
         const code = this.change(request, by, out);
         if (code !== Code.Ok) refuseTransaction(out, start, code);
       }
@@ -138,13 +150,17 @@ export class Preparer {
   private change(request: WriteRequest, by: Requester, out: Writer): number {
     const { step, path } = request;
     this.countChange();
-    if (step === "create") return this.create(request, by, out);
+    if (step === "create" || step === "createIfNotExists") return this.create(request, by, out);
     if (step === "delete") return path === null ? Code.MarshallingError : this.delete(request, path, by, out);
     if (!path) return Code.BadArguments;
     const node = this.pending.at(path);
     // Only well-formed paths exist, so the rules need checking only for a node that is missing.
     if (node.kind === Kind.free && isMalformed(path)) return Code.BadArguments;
     switch (step) {
+      case "checkNotExists":
+        return this.checkNotExists(request, path, node, by, out);
+      case "deleteRecursive":
+        return this.deleteRecursive(request, path, node, by, out);
       case "setAcl":
         return this.setAcl(request, path, node, by, out);
       case "setData":
@@ -163,6 +179,22 @@ export class Preparer {
     if (!this.permits(node, Permission.read, by)) return Code.NoAuth;
     if (!matches(request.version, node.version)) return Code.BadVersion;
     writeChange(out, TxnType.check, path, NO_DATA, "", node.version, node.kind);
+    return Code.Ok;
+  }
+
+  /** As in Keeper, a version narrows it: the node may exist at any other. */
+  private checkNotExists(request: WriteRequest, path: string, node: PendingNode, by: Requester, out: Writer): number {
+    const exists = node.kind !== Kind.free;
+    const parent = this.pending.at(parentPath(path));
+    if (parent.kind !== Kind.free && !this.permits(parent, Permission.read, by)) return Code.NoAuth;
+    if (exists && request.version !== ANY_VERSION && !this.permits(node, Permission.read, by)) return Code.NoAuth;
+    return exists && matches(request.version, node.version) ? Code.NodeExists : this.changeNothing(out);
+  }
+
+  /** A check of the root is the one change that every release can always apply. */
+  private changeNothing(out: Writer): number {
+    const { version, kind } = this.pending.peek("/");
+    writeChange(out, TxnType.check, "/", NO_DATA, "", version, kind);
     return Code.Ok;
   }
 
@@ -190,7 +222,7 @@ export class Preparer {
     }
     if (isMalformed(path)) return Code.BadArguments;
     const node = this.pending.at(path);
-    if (node.kind !== Kind.free) return Code.NodeExists;
+    if (node.kind !== Kind.free) return request.step === "create" ? Code.NodeExists : this.changeNothing(out);
     if (parent.kind === Kind.ephemeral) return Code.NoChildrenForEphemerals;
     const kind = kindOf(request);
     const dataSize = Math.max(0, request.dataLength);
@@ -205,6 +237,8 @@ export class Preparer {
 
     parent.counter = (parent.counter + 1) | 0;
     parent.numChildren++;
+    this.pending.noteCreate(path);
+    node.czxid = by.zxid;
     node.kind = kind;
     node.acl = acl;
     node.version = node.aversion = node.counter = node.numChildren = 0;
@@ -236,6 +270,24 @@ export class Preparer {
     if (!matches(request.version, node.version)) return Code.BadVersion;
     if (node.numChildren > 0) return Code.NotEmpty;
     this.unlink(TxnType.delete, path, out);
+    return Code.Ok;
+  }
+
+  private deleteRecursive(request: WriteRequest, path: string, top: PendingNode, by: Requester, out: Writer): number {
+    if (SYSTEM_PATHS.includes(path)) return Code.BadArguments;
+    const parent = this.pending.at(parentPath(path));
+    if (parent.kind !== Kind.free && !this.permits(parent, Permission.delete, by)) return Code.NoAuth;
+    if (top.kind === Kind.free) return this.changeNothing(out);
+    if (isControlsAcl(top.acl)) return Code.NoAuth;
+    const { stepHeapBytes, transactionBytes } = this.settings.limits;
+    const permits = (node: PendingNode, permission: number): boolean => this.permits(node, permission, by);
+    this.doomed ??= new DoomedSubtrees(this.pending, stepHeapBytes, permits, () => this.countChange());
+    const paths = this.doomed.collect(path, request, transactionBytes - (out.length - this.start));
+    if (typeof paths === "number") return paths;
+    for (const doomed of paths) {
+      this.pulse();
+      this.unlink(TxnType.delete, doomed, out);
+    }
     return Code.Ok;
   }
 

@@ -10,15 +10,26 @@ type NodeWrite = Exclude<OperationsOfKind<"write">, "multi" | "reconfig" | "clos
 
 interface Layout {
   /** The step of `Preparer` that decides on it. */
-  readonly step: "create" | "delete" | "setData" | "setAcl" | "check";
-  /** What it is logged as. */
+  readonly step:
+    | "create"
+    | "delete"
+    | "setData"
+    | "setAcl"
+    | "check"
+    | "checkNotExists"
+    | "createIfNotExists"
+    | "deleteRecursive";
+  /** What its changes are logged as. */
   readonly type: ChangeType;
   /** These follow the path, in this order. */
-  readonly fields: readonly ("data" | "acl" | "flags" | "version" | "ttl")[];
+  readonly fields: readonly ("data" | "acl" | "flags" | "version" | "ttl" | "limit" | "asOf")[];
   readonly inMulti: boolean;
+  /** ZooKeeper lacks it. Even on its own it is logged as a multi, with at least one change. */
+  readonly isExtension?: boolean;
 }
 
 const CREATE = { step: "create", fields: ["data", "acl", "flags"], inMulti: true } as const;
+const EXTENSION = { inMulti: true, isExtension: true } as const;
 
 const LAYOUTS = byOpcode<NodeWrite, Layout>({
   create: { ...CREATE, type: ChangeType.create },
@@ -29,12 +40,17 @@ const LAYOUTS = byOpcode<NodeWrite, Layout>({
   setData: { step: "setData", fields: ["data", "version"], inMulti: true, type: ChangeType.setData },
   setACL: { step: "setAcl", fields: ["acl", "version"], inMulti: false, type: ChangeType.setACL },
   check: { step: "check", fields: ["version"], inMulti: true, type: ChangeType.check },
+  checkNotExists: { ...EXTENSION, step: "checkNotExists", fields: ["version"], type: ChangeType.check },
+  createIfNotExists: { ...EXTENSION, step: "createIfNotExists", fields: CREATE.fields, type: ChangeType.create },
+  removeRecursive: { ...EXTENSION, step: "deleteRecursive", fields: ["limit"], type: ChangeType.delete },
+  deleteRecursive: { ...EXTENSION, step: "deleteRecursive", fields: ["limit", "asOf"], type: ChangeType.delete },
 });
 
 /** A client's request to change one node, decoded but not yet checked. */
 export class WriteRequest implements Span {
   readonly step: Layout["step"];
   readonly type: ChangeType;
+  readonly isExtension: boolean;
   /** It is a byte string. */
   readonly path: string | null;
   readonly source: DataView;
@@ -44,11 +60,19 @@ export class WriteRequest implements Span {
   readonly version: number = 0;
   readonly flags: number = 0;
   readonly ttl: number = -1;
+  /** A recursive delete takes at most this many nodes, and none that was created after the zxid `asOf`, unless that is -1. */
+  readonly limit: number = 0;
+  readonly asOf: bigint = -1n;
 
-  constructor(op: number, reader: Reader, isInMulti = false) {
+  constructor(
+    readonly op: number,
+    reader: Reader,
+    isInMulti = false,
+  ) {
     const layout = LAYOUTS.get(op);
     if (!layout || (isInMulti && !layout.inMulti)) throw new MalformedError(`opcode ${op} is no write that fits here`);
     this.step = layout.step;
+    this.isExtension = layout.isExtension ?? false;
     this.source = reader.view;
     this.path = reader.string("latin1");
     for (const field of layout.fields) {
@@ -58,10 +82,17 @@ export class WriteRequest implements Span {
       } else if (field === "acl") this.acl = skipOpenAcl(reader) ? OPEN_ACL : readAcl(reader);
       else if (field === "flags") this.flags = reader.int();
       else if (field === "version") this.version = reader.int();
+      else if (field === "limit") this.limit = reader.int() >>> 0;
+      else if (field === "asOf") this.asOf = reader.long();
       else this.ttl = reader.safeLong();
     }
-    this.type = isInMulti && layout.step === "create" ? createTypeInMulti(op, this.flags) : layout.type;
+    const flagsDecide = layout.step === "createIfNotExists" || (isInMulti && layout.step === "create");
+    this.type = flagsDecide ? createTypeInMulti(op, this.flags) : layout.type;
   }
+}
+
+export function isExtensionWrite(op: number): boolean {
+  return LAYOUTS.get(op)?.isExtension ?? false;
 }
 
 /** All parts are decoded before any is checked, since one that is malformed fails the whole request. */

@@ -72,6 +72,22 @@ async function expectNoControl(server: ServerProcess, reason: string): Promise<v
   await expect(askControl(zk, "limit", { target: "10.0.0.1", rate: 0 })).rejects.toThrow(reason);
 }
 
+/** An old leader refuses Keeper's writes, and old followers apply them. `deleteAll` works under either. */
+async function tryKeeperWrites(server: ServerProcess, leader: "old" | "new"): Promise<void> {
+  await using zk = await connect(server.address);
+  const outcomes = await Promise.allSettled([
+    zk.createIfNotExists("/load"),
+    zk.multi([
+      { op: "checkNotExists", path: "/doomed" },
+      { op: "createIfNotExists", path: "/doomed" },
+    ]),
+  ]);
+  const expected = leader === "old" ? { reason: { name: "UnimplementedError" } } : { status: "fulfilled" };
+  expect(outcomes).toMatchObject([expected, expected]);
+  await zk.create("/doomed/a/b", "", { parents: true });
+  expect(await zk.deleteAll("/doomed")).toBe(3);
+}
+
 async function expectEqualDigests({ servers }: Ensemble): Promise<void> {
   const answers = await until(async () => {
     const hashes = await Promise.all(servers.map((server) => server.word("hash")));
@@ -102,11 +118,14 @@ test("three servers upgrade one at a time under writes, and one goes back on the
   await switchTo(ZABRA_MAIN, first);
   await writer.progress();
   await returnBySnapshot(first, ZABRA_MAIN, await leaderAmong(ensemble, [oldest, second]));
+  await leaderAmong(ensemble, [oldest, second]);
+  await tryKeeperWrites(first, "old");
   await writer.progress();
   await expectNoFeatures();
 
   // A new leader has only old followers, and sends one of them a snapshot.
   await leaderAmong(ensemble, [first]);
+  await tryKeeperWrites(first, "new");
   await writer.progress();
   await returnBySnapshot(second, release.main, first);
   await writer.progress();

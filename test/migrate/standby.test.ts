@@ -7,6 +7,7 @@ import { readEpochs } from "../../src/apache/folders.ts";
 import { readLogTail } from "../../src/apache/log-tail.ts";
 import { describeMove } from "../../src/cli/admin/move.ts";
 import { loadConfig } from "../../src/config/config.ts";
+import { Code } from "../../src/protocol/codes.ts";
 import { DISCOVERY_PATH } from "../../src/protocol/extensions.ts";
 import { NodeServer } from "../../src/server/server.ts";
 import type { Beside } from "../../src/server/standby.ts";
@@ -14,7 +15,7 @@ import { writeWayBack } from "../../src/tools/export-to-zookeeper.ts";
 import { liftFence } from "../../src/tools/fence.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { HOST } from "../support/ports.ts";
-import { create, getChildren, getData } from "../support/requests.ts";
+import { create, getChildren, getData, multi, removeRecursive } from "../support/requests.ts";
 import type { ServerProcess } from "../support/server-process.ts";
 import { tempFolder } from "../support/temp-folder.ts";
 import { until } from "../support/until.ts";
@@ -28,7 +29,7 @@ const FIRST_LOG = "log.100000001";
 
 /** Three machines. The third has the toy leader, and on the others a socket stands for a running ZooKeeper. */
 async function scene() {
-  const ensemble = await Ensemble.create({ size: 3, settings: { preAllocSize: 64 } });
+  const ensemble = await Ensemble.create({ size: 3, settings: { preAllocSize: 64, "zabra.announceKeeper": true } });
   const model = new ZooKeeperModel();
   model.zxid = EPOCH;
   model.add("/copied");
@@ -92,7 +93,11 @@ test("a trial copies a fuzzy snapshot, takes nothing uncommitted, and remembers 
   expect(await namesAt(machine)).toEqual(["copied", "é"]);
   expect(leader.learnerIds.every((id) => id >= 2n ** 31n)).toBe(true);
   using wire = await Wire.open(machine.port);
-  expect(String((await wire.ok(getData(DISCOVERY_PATH))).data)).not.toContain("quorumSync");
+  expect(String((await wire.ok(getData(DISCOVERY_PATH))).data)).not.toMatch(/quorumSync|keeperWrites|deleteRecursive/);
+  expect(await wire.code(getData("/keeper/feature_flags"))).toBe(Code.NoNode);
+  for (const write of [removeRecursive("/copied"), multi([removeRecursive("/copied")])]) {
+    expect(await wire.code(write)).toBe(Code.Unimplemented);
+  }
   expect(await machine.word("srvr")).toMatch(/Digests compared\/differed: [1-9]\d*\/0/);
 
   leader.hasQuorum = false;

@@ -27,8 +27,16 @@ function anyRequest(random: Random): requests.Request {
     requests.setData(path, "value"),
     requests.remove(path),
     requests.check(path, number),
+    requests.checkNotExists(path, number),
+    requests.createIfNotExists(path, "value", { flags: random.below(8) }),
+    requests.removeRecursive(path, number),
+    requests.deleteRecursive(path, number, BigInt(random.pick(EDGE_INTS))),
   ];
-  const reads = [requests.getData(path, true), requests.getChildren(path, true)];
+  const reads = [
+    requests.getData(path, true),
+    requests.getChildren(path, true),
+    requests.filteredList(path, random.below(4)),
+  ];
   return random.pick([
     ...writes,
     ...reads,

@@ -225,7 +225,11 @@ export class Ledger {
     if (call.follows?.outcome?.isVoid) throw new Violation(`${what} took effect, though the one before it was void`);
     session.lastXid = call.xid;
     session.confirmedAt = Math.max(session.confirmedAt, call.sentAt);
+    const changesBefore = this.model.changes.length;
     call.outcome = { zxid: cause.zxid, reply: this.perform(call.operation as Write, code, session, cause) };
+    if (call.operation.type === "removeRecursive" && this.model.changes.length > changesBefore + 1) {
+      this.world.count("subtree removed");
+    }
   }
 
   private perform(write: Write, code: number, session: SessionRecord, cause: Cause): string {

@@ -117,6 +117,12 @@ export class Model {
   private edit(edit: Edit, cause: Cause): string {
     if (edit.type === "create") return this.create(edit, cause);
     const { path } = edit;
+    if (edit.type === "createIfNotExists") return this.node(path) ? path : this.create(edit, cause).split(" ")[0];
+    if (edit.type === "removeRecursive") return this.removeRecursive(path, edit.limit, cause);
+    if (edit.type === "checkNotExists") {
+      const version = this.node(path)?.version;
+      return version !== undefined && version === (edit.version ?? version) ? refuse("NodeExists") : "Ok";
+    }
     const { zxid, time } = cause;
     const node = this.node(path) ?? refuse("NoNode");
     if ("version" in edit && edit.version !== undefined && edit.version !== node.version) refuse("BadVersion");
@@ -136,7 +142,18 @@ export class Model {
     return "Ok";
   }
 
-  private create(edit: Edit & { type: "create" }, { zxid, time, session }: Cause): string {
+  private removeRecursive(top: string, limit: number, cause: Cause): string {
+    const below = (path: string): string[] => {
+      const children = this.node(path)?.children;
+      return children ? [...children.flatMap((name) => below(`${path}/${name}`)), path] : [];
+    };
+    const paths = below(top);
+    if (paths.length > limit) refuse("NotEmpty");
+    for (const path of paths) this.edit({ type: "delete", path }, cause);
+    return "Ok";
+  }
+
+  private create(edit: Edit & { type: "create" | "createIfNotExists" }, { zxid, time, session }: Cause): string {
     const { data, flags = 0, acl = 0 } = edit;
     const parent = this.node(parentOf(edit.path)) ?? refuse("NoNode");
     const isSequential = flags === CreateFlag.persistentSequential || flags === CreateFlag.ephemeralSequential;

@@ -4,9 +4,10 @@ import type { Reader, Writer } from "../../src/protocol/jute.ts";
 import { type Acl, OPEN_ACL, readAcl, readStat, type Stat, writeAcl } from "../../src/protocol/records.ts";
 
 export type Edit =
-  | { type: "create"; path: string; data: string; flags?: number; acl?: number }
+  | { type: "create" | "createIfNotExists"; path: string; data: string; flags?: number; acl?: number }
   | { type: "setData"; path: string; data: string; version?: number }
-  | { type: "delete" | "check"; path: string; version?: number }
+  | { type: "delete" | "check" | "checkNotExists"; path: string; version?: number }
+  | { type: "removeRecursive"; path: string; limit: number }
   | { type: "setACL"; path: string; acl: number };
 
 export type Write =
@@ -25,7 +26,8 @@ export type Read =
 export type Operation = Write | Read;
 
 export const TTL_MS = 150;
-const WRITES = ["create", "setData", "delete", "setACL", "multi", "closeSession", "reconfig"];
+const KEEPER_WRITES = ["checkNotExists", "createIfNotExists", "removeRecursive"];
+const WRITES = ["create", "setData", "delete", "setACL", "multi", "closeSession", "reconfig", ...KEEPER_WRITES];
 const CODE_NAMES = new Map(Object.entries(Code).map(([name, code]) => [code as number, name]));
 
 export function isWrite(operation: Operation): operation is Write {
@@ -63,13 +65,18 @@ export function encode(out: Writer, operation: Operation): void {
   if ("data" in operation) out.byteString(operation.data);
   switch (operation.type) {
     case "create":
+    case "createIfNotExists":
       writeAcl(out, aclOf(operation.acl)).int(operation.flags ?? 0);
       if (operation.flags === CreateFlag.ttl) out.safeLong(TTL_MS);
       break;
     case "setData":
     case "delete":
     case "check":
+    case "checkNotExists":
       out.int(operation.version ?? -1);
+      break;
+    case "removeRecursive":
+      out.int(operation.limit);
       break;
     case "setACL":
       writeAcl(out, aclOf(operation.acl)).int(-1);
@@ -105,6 +112,8 @@ export function decode(body: Reader, operation: Operation): string {
     case "create":
     case "getData":
       return `${body.string("latin1")} ${stat()}`;
+    case "createIfNotExists":
+      return `${body.string("latin1")}`;
     case "setData":
     case "setACL":
     case "exists":

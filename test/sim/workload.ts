@@ -48,11 +48,22 @@ export class Workload {
     const path = this.path();
     const node = ledger.model.node(path);
     const data = `v${++this.values}`.padEnd(dice.chance(0.3) ? dice.below(this.valueBytes) : 0, "-");
+    if (dice.chance(0.08)) return this.keeperEdit(path, data);
     if (dice.chance(node ? 0.2 : 0.9)) {
       return { type: "create", path, data, flags: dice.pick(FLAGS), acl: dice.pick([0, 0, dice.below(200)]) };
     }
     const version = dice.chance(0.3) ? node?.version : undefined;
     return dice.chance(0.7) ? { type: "setData", path, data, version } : { type: "delete", path, version };
+  }
+
+  private keeperEdit(path: string, data: string): Edit {
+    const { settings, world } = this.cluster;
+    const { dice } = world;
+    // The model knows nothing of the leader's memory, so that must suffice for the limit.
+    const hasRoom = (settings.limits?.stepHeapBytes ?? Infinity) > 2 ** 20;
+    if (hasRoom && dice.chance(0.4)) return { type: "removeRecursive", path, limit: 1 + dice.below(20) };
+    if (dice.chance(0.4)) return { type: "checkNotExists", path, version: dice.pick([undefined, 0]) };
+    return { type: "createIfNotExists", path, data, flags: dice.pick([0, CreateFlag.ephemeral, CreateFlag.container]) };
   }
 
   private read(): Operation {

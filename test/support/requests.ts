@@ -63,11 +63,20 @@ export const setData = (path: Path, data: Data, version = -1) =>
 export const setAcl = (path: Path, acl: readonly Acl[] | null, version = -1) =>
   request(Op.setACL, withAcl(at(path), acl).int(version), readStat);
 
+export const checkNotExists = (path: Path, version = -1) => request(Op.checkNotExists, at(path).int(version));
+export const createIfNotExists = (path: Path, data: Data = "", options: CreateOptions = {}) =>
+  request(Op.createIfNotExists, createBody(path, data, options), readPath);
+export const removeRecursive = (path: Path, limit = -1) => request(Op.removeRecursive, at(path).int(limit));
+export const deleteRecursive = (path: Path, limit = -1, asOf = -1n) =>
+  request(Op.deleteRecursive, at(path).int(limit).long(asOf), (reader) => reader.int());
+
 export const exists = (path: Path, watch = false) => request(Op.exists, at(path).bool(watch), readStat);
 export const getData = (path: Path, watch = false) => request(Op.getData, at(path).bool(watch), readData);
 export const getChildren = (path: Path, watch = false) => request(Op.getChildren, at(path).bool(watch), readNames);
 export const getChildren2 = (path: Path, watch = false) =>
   request(Op.getChildren2, at(path).bool(watch), (reader) => ({ children: readNames(reader), stat: readStat(reader) }));
+export const filteredList = (path: Path, filter: number, watch = false) =>
+  request(Op.filteredList, at(path).bool(watch).byte(filter), getChildren2(path).decode);
 export const getAcl = (path: Path) =>
   request(Op.getACL, at(path), (reader) => ({ acl: readAcl(reader), stat: readStat(reader) }));
 export const getEphemerals = (prefix: Path) => request(Op.getEphemerals, at(prefix), readNames);
@@ -117,6 +126,10 @@ const partDecoders: Record<number, (reader: Reader) => PartResult["value"]> = {
   [Op.setData]: readStat,
   [Op.getData]: readData,
   [Op.getChildren]: readNames,
+  [Op.exists]: readStat,
+  [Op.getChildren2]: (reader) => getChildren2("").decode(reader).children,
+  [Op.createIfNotExists]: readPath,
+  [Op.deleteRecursive]: (reader) => reader.int(),
   [Op.error]: (reader) => reader.int(),
 };
 
@@ -125,7 +138,7 @@ function readParts(reader: Reader): PartResult[] {
   for (;;) {
     const [type, done, code] = [reader.int(), reader.bool(), reader.int()];
     if (done) return results;
-    results.push({ type, code, value: partDecoders[type]?.(reader) });
+    results.push({ type, code, value: code === 0 || type === Op.error ? partDecoders[type]?.(reader) : undefined });
   }
 }
 

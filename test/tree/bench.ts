@@ -42,7 +42,7 @@ export class Bench {
       enforceQuota: true,
       maxTreeBytes: 2 ** 30,
       maxRequestBytes: 2 ** 20,
-      limits: { transactionBytes: 2 ** 26, treeHeapBytes: 2 ** 29 },
+      limits: { transactionBytes: 2 ** 26, treeHeapBytes: 2 ** 29, stepHeapBytes: 2 ** 29 },
     };
     const warn = (_: string, message: string) => this.warnings.push(message);
     this.preparer = new Preparer(tree, new Authority(), { ...defaults, ...settings }, warn);

@@ -163,8 +163,8 @@ export class Requests implements Upstream {
 /** ZooKeeper's leader never answers an opcode that it does not know, and it gives a malformed write a used zxid. */
 function faultOf(op: number, body: Reader): number | undefined {
   try {
-    if (op === Op.multi) readMulti(body);
-    else if (op === Op.reconfig) void [body.span(), body.span(), body.span(), body.long()];
+    if (op === Op.multi) return readMulti(body).some((part) => part.isExtension) ? Code.Unimplemented : undefined;
+    if (op === Op.reconfig) void [body.span(), body.span(), body.span(), body.long()];
     else if (NODE_WRITES.includes(op)) void new WriteRequest(op, body);
     else if (op !== Op.closeSession) return Code.Unimplemented;
     return undefined;

@@ -3,6 +3,15 @@ import { Op } from "../../../src/protocol/codes.ts";
 import type { SceneTest } from "../scene.ts";
 
 const { ACL, Permission } = zabra;
+const EXTENSIONS = [
+  "changes",
+  "control",
+  "deleteRecursive",
+  "keeperReads",
+  "keeperWrites",
+  "listChildren",
+  "quorumSync",
+];
 
 export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
   const all: T[] = [];
@@ -219,9 +228,56 @@ export function operations(test: SceneTest): void {
 
   test("extensions are discovered, and a missing feed is an error", async (scene, expect) => {
     const zk = await scene.client();
-    expect(zk.extensions).toEqual(scene.kind === "zabra" ? ["changes", "control", "listChildren", "quorumSync"] : []);
+    expect(zk.extensions).toEqual(scene.kind === "zabra" ? EXTENSIONS : []);
     if (scene.kind === "zookeeper") await expect(collect(zk.changes("/"))).rejects.toThrow(zabra.UnimplementedError);
     expect(await zk.exists("/")).toBeNull();
+  });
+
+  test("Keeper's operations work on Zabra, and are not even sent to ZooKeeper", async (scene, expect) => {
+    const zk = await scene.client();
+    await zk.create("/k/plain", "", { parents: true });
+    await zk.create("/k/mine", "", { ephemeral: true });
+    const watched = [];
+    const calls = [
+      zk.getChildren("/k", { only: "ephemeral", watch: (event) => watched.push(event.path) }),
+      zk.getChildren2("/k", { only: "persistent" }),
+      zk.multiRead([
+        { op: "exists", path: "/k" },
+        { op: "exists", path: "/none" },
+        { op: "getChildren", path: "/k", only: "persistent" },
+      ]),
+      zk.createIfNotExists("/k/plain", "other"),
+      zk.getText("/k/plain"),
+      zk.multi([
+        { op: "checkNotExists", path: "/k/new" },
+        { op: "createIfNotExists", path: "/k/new" },
+        { op: "deleteRecursive", path: "/k/plain" },
+      ]),
+      zk.multi([{ op: "checkNotExists", path: "/k/new" }]),
+      zk.deleteRecursive("/k", { limit: 2 }),
+      zk.deleteRecursive("/k", { asOf: zk.lastZxid }),
+      zk.deleteRecursive("/k"),
+    ];
+    const results = await Promise.all(calls.map((call) => call.catch((error) => error.name)));
+    if (scene.kind === "zookeeper") {
+      expect(results).toMatchObject(calls.map((_, index) => (index === 4 ? { text: "" } : "UnimplementedError")));
+      return;
+    }
+    expect(results).toMatchObject([
+      ["mine"],
+      { children: ["plain"], stat: { numChildren: 2 } },
+      [{ numChildren: 2 }, null, ["plain"]],
+      undefined,
+      { text: "" },
+      [undefined, undefined, 1],
+      "NodeExistsError",
+      "NotEmptyError",
+      "BadVersionError",
+      3,
+    ]);
+    expect(watched).toEqual(["/k"]);
+    await expect(zk.deleteRecursive("/")).rejects.toThrow(zabra.BadArgumentsError);
+    await expect(zk.getChildren("/", { only: "all" as never })).rejects.toThrow(zabra.BadArgumentsError);
   });
 
   test("concurrent updates lose nothing", async (scene, expect) => {

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { ACL, type Client, Permission } from "../../../src/client/index.ts";
+import { MAX_RECURSIVE_NODES } from "../../../src/tree/doomed-subtree.ts";
 import { TcpProxy } from "../../support/proxy.ts";
 import { createChildren, openPage, standalone, startConsole, zk } from "./harness.ts";
 
@@ -56,7 +57,8 @@ describe("deleting", () => {
   });
 
   test("Stop ends a deletion, and the dialog says how much went", async () => {
-    await createChildren("/long", 10_000);
+    // One transaction could take fewer, and there is no stopping that.
+    await createChildren("/long", MAX_RECURSIVE_NODES);
     await using link = await TcpProxy.start(standalone.servers[0].port);
     const { page, see, press, confirm } = await openDelete("/long", (await startConsole(link.address)).url);
     const begun = new Promise((resolve) => zk.getChildren("/long", { watch: () => resolve(link.freeze()) }));
@@ -69,7 +71,7 @@ describe("deleting", () => {
     await see("You stopped it. It had deleted");
     const left = await zk.getAllChildrenNumber("/long");
     expect(left).toBeGreaterThan(0);
-    await see(`It had deleted ${(10_000 - left).toLocaleString("en")} nodes.`);
+    await see(`It had deleted ${(MAX_RECURSIVE_NODES - left).toLocaleString("en")} nodes.`);
   });
 
   test("a name with doubled and outer spaces is confirmed as it reads, and another name is not", async () => {
