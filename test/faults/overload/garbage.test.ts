@@ -10,6 +10,8 @@ import { dial, open, startProbed, times, withstands } from "./siege.ts";
 
 const seed = process.env.SEED ?? "1";
 const EDGE_INTEGERS = [0, 1, -1, -2, 255, 0xfffff, 2 ** 31 - 1, -(2 ** 31)];
+/** Their replies wait for the log or for other servers. `Wire` lets a reply with a negative xid come out of turn. */
+const ANSWERED_WHEN_READY: number[] = [Op.changes, Op.control];
 
 const writes = [r.create2("/f/a", "x", { flags: 3 }), r.setData("/f", "x"), r.remove("/f/b"), r.create("/f/b")];
 const SOUND_REQUESTS: r.Request[] = [
@@ -49,7 +51,7 @@ test("mutated requests get an answer or a hang-up, and the servers stay alike, a
   // The opcodes that only servers use among themselves are tried too.
   const opcodes = [...Object.values(Op).filter((op) => !outOfTurn.includes(op)), 0, 10, 23];
   await (await open(ensemble.servers[0])).ok(r.create("/f"));
-  let answered = 0;
+  let [answered, strays] = [0, 0];
   await withstands(ensemble, async () => {
     for (let round = 0; round < 500; round++) {
       const wire = await open(random.pick(ensemble.servers), { timeout: 4000 });
@@ -58,8 +60,7 @@ test("mutated requests get an answer or a hang-up, and the servers stay alike, a
         const decode = (reader: Reader) => reader.skip(reader.remaining);
         if (random.chance(5)) {
           const stray = random.pick(opcodes);
-          // A feed's page is answered out of turn, when the log has been read.
-          return { op: stray, body, decode, xid: stray === Op.changes ? 2 ** 30 : undefined };
+          return { op: stray, body, decode, xid: ANSWERED_WHEN_READY.includes(stray) ? -100 - strays++ : undefined };
         }
         return { op, body: mutated(body, random), xid, decode };
       });
