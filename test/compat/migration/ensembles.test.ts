@@ -77,6 +77,7 @@ test("a backup over HTTPS needs a certificate that has every permission on the r
       "authProvider.x509": "org.apache.zookeeper.server.auth.X509AuthenticationProvider",
       "ssl.quorum.keyStore.location": at("server.pem"),
       "ssl.quorum.trustStore.location": at("trust.pem"),
+      "ssl.trustStore.location": at("trust.pem"),
     },
   });
   using wire = await Wire.open(ensemble.servers[0].port);

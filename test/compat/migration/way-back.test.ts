@@ -55,7 +55,8 @@ test("ZooKeeper resumes the sessions that have its passwords, but none that was 
   await server.kill();
 
   const { history } = await loadZabra(siteIn(server.dataDir));
-  markClosing(history.tree, closing.session.id);
+  const firstSlice = { session: closing.session.id, rewind: () => ({ remaining: 1 }) };
+  markClosing(history.tree, firstSlice);
   await found(siteIn(server.dataDir), { history, clusterId: "", keepOld: false });
   await zabra(...command);
   const { sessions } = treeState((await loadZooKeeper(dirsOf(server.dataDir), {})).tree);

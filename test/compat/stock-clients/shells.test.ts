@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { Ensemble } from "../../support/ensemble.ts";
 import { Program } from "../../support/program.ts";
 import * as r from "../../support/requests.ts";
-import { SMALL_JVM } from "../../support/server-process.ts";
+import { type ServerProcess, SMALL_JVM } from "../../support/server-process.ts";
 import { until } from "../../support/until.ts";
 import { Wire } from "../../support/wire.ts";
 
@@ -54,15 +54,27 @@ test("zkCli.sh prints the same for both servers, quotas included", async () => {
   expect(actual).toContain("Quota has exceeded : /few/c");
 });
 
-/** Kills the leader and brings it back, with work after each. Returns that server. */
+/**
+ * Kills the leader and brings it back, and then the client's own server, with work after each step. Only a client that
+ * loses its server has to reconnect. Returns the server that came back last.
+ */
 async function throughFailover(ensemble: Ensemble, reconnected: () => Promise<unknown>, work: () => Promise<unknown>) {
-  const leader = await ensemble.leader();
-  await leader.kill();
-  await reconnected();
-  await work();
-  await leader.start().serving();
-  await work();
-  return leader;
+  const home = () =>
+    until(async () => {
+      const listings = await Promise.all(ensemble.servers.map((server) => server.word("cons")));
+      return ensemble.servers.find((_, index) => listings[index].includes("sid="));
+    });
+  const bounce = async (server: ServerProcess) => {
+    const isHome = server === (await home());
+    await server.kill();
+    if (isHome) await reconnected();
+    await work();
+    await server.start().serving();
+    await work();
+    return server;
+  };
+  await bounce(await ensemble.leader());
+  return bounce(await home());
 }
 
 test("zkCli.sh keeps its session, ephemeral and watches while the leader is killed and comes back", async () => {
@@ -123,7 +135,7 @@ test("the C client keeps its session, ephemeral and watch while the leader is ki
   const work = () => shell.ask("create +s /jobs/n", /name = \/jobs\/n\d{10}/);
   const returned = await throughFailover(ensemble, () => shell.waitFor(/state = CONNECTED_STATE/), work);
 
-  await shell.ask("ls /jobs", /(\tn000000000[01]\n){2}/);
+  await shell.ask("ls /jobs", /(\tn000000000[0-3]\n){4}/);
   await shell.ask("delete /jobs", /rc = -111/);
   await shell.ask("get /mine", new RegExp(`hello[\\s\\S]*ephemeralOwner = ${session.slice(2)}`));
   using other = await Wire.open(returned.port);
