@@ -1,5 +1,5 @@
 /**
- * Zabra beside Apache ZooKeeper: one machine, one zoo.cfg, one load, fsync on. It needs Debian's `zookeeper`.
+ * Zabra beside Apache ZooKeeper: one machine, one zoo.cfg, one load, fsync on. It needs Java and Maven.
  *
  *     npm run bench [-- CASE ...]
  *

@@ -18,6 +18,8 @@ export interface EnsembleOptions {
   /** `-D` flags. */
   properties?: Settings;
   runtimeFlags?: string[];
+  /** Another release of ZooKeeper. */
+  classPath?: string;
   /** Each server reaches each other one through proxies of its own: see `links` and `partition`. */
   proxied?: boolean;
   /** Writes `server.N=...;host:clientPort`, the form that reconfig needs, in place of `clientPort`. */
@@ -141,6 +143,7 @@ export class Ensemble implements AsyncDisposable {
     server.configure({ ...lines, ...(typeof settings === "function" ? settings(server) : settings) });
     server.properties = { ...properties };
     server.runtimeFlags = runtimeFlags;
+    server.classPath = this.options.classPath ?? server.classPath;
   }
 
   /** The port at which `from` finds a port of `to`. */

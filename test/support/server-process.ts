@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { appendFileSync, closeSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { zookeeperClasspath } from "./maven.ts";
 import { freePort, HOST } from "./ports.ts";
 import { until } from "./until.ts";
 import { askWord } from "./words.ts";
@@ -15,9 +16,8 @@ export const ZABRA_MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import
 /** Tests start many short-lived JVMs. Benchmarks pass their own `runtimeFlags`. */
 export const SMALL_JVM = ["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
 
-export function debianJars(...names: string[]): string {
-  return names.map((name) => `/usr/share/java/${name}.jar`).join(":");
-}
+/** Debian's ZooKeeper, for the cases in which 3.8 differs. */
+export const ZOOKEEPER_3_8 = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar";
 
 export function settingLines(settings: Settings): string[] {
   return Object.entries(settings).flatMap(([key, value]) => (value === undefined ? [] : [`${key}=${value}`]));
@@ -53,8 +53,8 @@ export class ServerProcess {
   launcher: string[] = [];
   /** Zabra's entry point: the checkout's, or that of a release. */
   main = ZABRA_MAIN;
-  /** The ZooKeeper release to run. Debian's manifest leaves out the jars that TLS and the admin server need. */
-  classPath = process.env.ZOOKEEPER_CLASSPATH ?? debianJars("zookeeper", "slf4j-simple", "netty-codec", "servlet-api");
+  /** The ZooKeeper release to run, if not that of `zookeeperClasspath`. */
+  classPath = process.env.ZOOKEEPER_CLASSPATH;
   /** What zoo.cfg holds. */
   settings: Settings = {};
   /** The status of each exit that was a failure. A signal from outside is none. */
@@ -83,6 +83,11 @@ export class ServerProcess {
 
   static async create(kind: Kind, id: number, home: string): Promise<ServerProcess> {
     return new ServerProcess(kind, id, home, await freePort(), await freePort(), await freePort());
+  }
+
+  /** A server without peers, on a port that the caller has chosen. */
+  static standalone(kind: Kind, home: string, port: number): ServerProcess {
+    return new ServerProcess(kind, 1, home, port, 0, 0);
   }
 
   /** A Zabra server with the same folder, zoo.cfg and ports, and a log of its own. */
@@ -197,6 +202,7 @@ export class ServerProcess {
     }
     const main = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
     const quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
-    return ["java", ...(this.runtimeFlags ?? SMALL_JVM), quiet, ...flags, "-cp", this.classPath, main, this.configPath];
+    const classPath = this.classPath ?? zookeeperClasspath();
+    return ["java", ...(this.runtimeFlags ?? SMALL_JVM), quiet, ...flags, "-cp", classPath, main, this.configPath];
   }
 }

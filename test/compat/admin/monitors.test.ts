@@ -47,12 +47,17 @@ function shape(text: string): string[] {
   return [...new Set(lines.filter(Boolean))].sort();
 }
 
-const WORDS = "ruok isro srvr stat conf cons dirs dump wchs wchc wchp crst srst";
+const WORDS = "ruok isro gtmk srvr stat conf cons dirs dump wchs wchc wchp crst srst";
 
 test.each(WORDS.split(" "))("%s has the same text", async (word) => {
   const expected = shape(await theirs.leader.word(word, 20_000));
   expect(expected).not.toEqual([]);
   expect(shape(await ours.leader.word(word, 20_000))).toEqual(expected);
+});
+
+test("envi has the same keys", async () => {
+  const keys = async ({ leader }: typeof ours) => (await leader.word("envi", 20_000)).match(/^[\w.]+(?==)/gm);
+  expect(await keys(ours)).toEqual(expect.arrayContaining(await keys(theirs)));
 });
 
 test("mntr agrees on the counts", async () => {

@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Ensemble } from "../../support/ensemble.ts";
-import { ping } from "../../support/requests.ts";
-import { Wire } from "../../support/wire.ts";
+import { ZOOKEEPER_3_8 } from "../../support/server-process.ts";
 import { Player } from "./player.ts";
 import { Script, SUPER_DIGEST } from "./script.ts";
 
@@ -25,37 +24,21 @@ async function clientPorts(ensemble: Ensemble): Promise<number[]> {
   return (followers.length > 0 ? followers : [leader]).map((server) => server.port);
 }
 
-/**
- * ZooKeeper 3.8.0's commit processor can miss a wake-up, and then sits on a request until the next one comes. Players
- * never ping, so a bystander does. Zabra gets no such help. Returns the function that ends it.
- */
-async function keepAwake(ensemble: Ensemble): Promise<() => void> {
-  const wires = await Promise.all(ensemble.servers.map(({ port }) => Wire.open(port)));
-  const timer = setInterval(() => {
-    for (const wire of wires) wire.send(ping()).catch(() => {});
-  }, 200);
-  return () => clearInterval(timer);
-}
-
 const blame = (kind: string) => (cause: unknown) => Promise.reject(new Error(`${kind} failed a step`, { cause }));
 
 describe.each([
-  { name: "standalone", size: 1 },
-  { name: "through followers", size: 3 },
-])("Zabra answers as Apache ZooKeeper does, $name", ({ size }) => {
+  { name: "standalone", size: 1, seeds },
+  { name: "through followers", size: 3, seeds },
+  { name: "and as 3.8 does but for the listed changes", size: 1, seeds: seeds.slice(0, 2), classPath: ZOOKEEPER_3_8 },
+])("Zabra answers as Apache ZooKeeper does, $name", ({ size, seeds, classPath }) => {
   let zabra: Ensemble;
   let oracle: Ensemble;
-  let letSleep: (() => void) | undefined;
 
   beforeAll(async () => {
     zabra = await Ensemble.start({ size, properties });
-    oracle = await Ensemble.start({ kind: "zookeeper", size, properties });
-    letSleep = await keepAwake(oracle);
+    oracle = await Ensemble.start({ kind: "zookeeper", size, properties, classPath });
   });
-  afterAll(() => {
-    letSleep?.();
-    return Promise.all([zabra?.close(), oracle?.close()]);
-  });
+  afterAll(() => Promise.all([zabra?.close(), oracle?.close()]));
 
   test.each(seeds)("seed %i", async (seed) => {
     const modern = !(await oracle.servers[0].word("srvr")).includes("version: 3.8.");

@@ -198,8 +198,10 @@ export class Script {
   }
 
   private watchLists(): requests.WatchLists {
+    // 3.8 reports missed changes whatever the ACL.
+    const node = () => (this.modern ? this.node() : this.node("open"));
     const paths = (style: (typeof WATCH_STYLES)[number]) =>
-      this.watches(style) ? this.random.some(4, () => this.node()) : undefined;
+      this.watches(style) ? this.random.some(4, node) : undefined;
     const [data, exists, children] = [paths("one-shot"), paths("one-shot"), paths("one-shot")];
     return { data, exists, children, persistent: paths("persistent"), recursive: paths("recursive") };
   }

@@ -1,15 +1,15 @@
 /** Stock clients that write while a leader is struck, and tell what they saw. The tests and the benchmark share them. */
 import { fileURLToPath } from "node:url";
 import type { Ensemble } from "../../support/ensemble.ts";
-import { zookeeperClasspath } from "../../support/maven.ts";
+import { javaProgram } from "../../support/java.ts";
 import { Program } from "../../support/program.ts";
-import { type ServerProcess, SMALL_JVM } from "../../support/server-process.ts";
+import type { ServerProcess } from "../../support/server-process.ts";
 
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
 export const WITNESSES = {
   kazoo: () => ["/usr/bin/python3", beside("kazoo_writers.py")],
-  Java: () => ["java", ...SMALL_JVM, "-cp", zookeeperClasspath(), beside("JavaWriters.java")],
+  Java: () => javaProgram(beside("JavaWriters.java")),
   Zabra: () => [process.execPath, beside("zabra-writers.js")],
 };
 

@@ -5,11 +5,12 @@ import { Code, CreateFlag } from "../../../src/protocol/codes.ts";
 import { contents, dump, logIn, run, zabra } from "../../migrate/operator.ts";
 import { Ensemble } from "../../support/ensemble.ts";
 import * as ask from "../../support/requests.ts";
-import type { ServerProcess } from "../../support/server-process.ts";
+import { type ServerProcess, ZOOKEEPER_3_8 } from "../../support/server-process.ts";
 import { until } from "../../support/until.ts";
 import { Wire } from "../../support/wire.ts";
 
 const PRIVATE = [{ perms: 31, scheme: "auth", id: "" }];
+const ROUNDS = [{ packing: "" }, { packing: "gz" }, { packing: "snappy" }, { packing: "", classPath: ZOOKEEPER_3_8 }];
 
 /** One of everything that a tree can hold. */
 async function furnish(wire: Wire, root: string): Promise<void> {
@@ -88,11 +89,13 @@ test("data goes from ZooKeeper to Zabra and back, with each kind of snapshot, af
   });
   const [server] = ensemble.servers;
   const folders = [server.dataDir, join(server.home, "logs")].map((dir) => join(dir, "version-2"));
+  const newest = server.classPath;
   let checkWayBack = async () => {};
 
-  for (const [round, packing] of ["", "gz", "snappy"].entries()) {
+  for (const [round, { packing, classPath = newest }] of ROUNDS.entries()) {
     const root = `/round-${round}`;
     server.kind = "zookeeper";
+    server.classPath = classPath;
     server.properties["zookeeper.snapshot.compression.method"] = packing;
     // Java's digests depend on its locale.
     server.env = { LC_ALL: round === 1 ? "C" : "C.UTF-8" };

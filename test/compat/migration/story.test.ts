@@ -7,10 +7,11 @@ import { afterAll, expect, test } from "vitest";
 import { Code } from "../../../src/protocol/codes.ts";
 import { dump, LOGIN, logIn, run, zabra } from "../../migrate/operator.ts";
 import { Ensemble } from "../../support/ensemble.ts";
+import { javaProgram } from "../../support/java.ts";
 import { freePort, HOST } from "../../support/ports.ts";
 import { Program } from "../../support/program.ts";
 import { reconfig } from "../../support/requests.ts";
-import { debianJars, ServerProcess, SMALL_JVM } from "../../support/server-process.ts";
+import { ServerProcess } from "../../support/server-process.ts";
 import { until } from "../../support/until.ts";
 
 const beside = (name: string) => fileURLToPath(new URL(name, import.meta.url));
@@ -46,8 +47,7 @@ test("an ensemble moves to Zabra, restarts, grows, is backed up and moves back, 
   });
   const { servers, hosts } = ensemble;
   await using kazoo = new Program(["/usr/bin/python3", beside("kazoo_writer.py"), hosts]);
-  const classPath = debianJars("zookeeper", "slf4j-nop");
-  await using java = new Program(["java", ...SMALL_JVM, "-cp", classPath, beside("JavaWriter.java"), hosts]);
+  await using java = new Program([...javaProgram(beside("JavaWriter.java")), hosts]);
   const advance = () => Promise.all([kazoo, java].map((client) => client.ask("advance", /^advanced$/m)));
   await advance();
 

@@ -3,7 +3,9 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { connect } from "../../../src/client/index.ts";
-import { debianJars, type Settings, SMALL_JVM, settingLines, ZABRA_MAIN } from "../../support/server-process.ts";
+import { javaProgram } from "../../support/java.ts";
+import { zookeeperClasspath } from "../../support/maven.ts";
+import { type Settings, settingLines, ZABRA_MAIN } from "../../support/server-process.ts";
 
 export const REFUSED = "refused";
 
@@ -18,19 +20,12 @@ async function lines(program: string, args: string[], env = {}, input = ""): Pro
 
 /** All logins share one JVM. `properties` are its `-D` flags. */
 export function javaLogins(hosts: string, logins: Settings[], properties: Settings = {}): Promise<string[]> {
-  const flags = settingLines({ "file.encoding": "UTF-8", "sun.stdout.encoding": "UTF-8", ...properties });
-  const classPath = debianJars("zookeeper", "slf4j-nop", "netty-codec", "netty-resolver");
+  const encodings = { "file.encoding": "UTF-8", "sun.stdout.encoding": "UTF-8" };
+  const [java, ...args] = javaProgram(here("WhoAmI.java"), zookeeperClasspath(), { ...encodings, ...properties });
   const cases = logins.map((login) =>
     [hosts, ...settingLines({ "zookeeper.sasl.client": false, ...login })].join("\n"),
   );
-  return lines("java", [
-    ...SMALL_JVM,
-    ...flags.map((flag) => `-D${flag}`),
-    "-cp",
-    classPath,
-    here("WhoAmI.java"),
-    ...cases,
-  ]);
+  return lines(java, [...args, ...cases]);
 }
 
 export const javaSasl = (section: string): Settings => ({

@@ -16,6 +16,8 @@ const JAAS = "java.security.auth.login.config";
 const SASL = {
   "authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
 };
+/** In FIPS mode, which is their default, ZooKeeper's server and its Java client refuse DIGEST-MD5. */
+const NO_FIPS = { "zookeeper.fips-mode": false };
 
 function jaasFile(name, text) {
   writeFileSync(join(folder, name), text);
@@ -47,14 +49,14 @@ describe.each(["zookeeper", "zabra"])("DIGEST-MD5 on %s", (kind) => {
         "authProvider.2": "org.apache.zookeeper.server.auth.EnsembleAuthenticationProvider",
         ensembleAuthName: "ours",
       },
-      properties: { [JAAS]: jaas },
+      properties: { [JAAS]: jaas, ...NO_FIPS },
     });
     return () => ensemble.close();
   });
 
   it("serves the Java client", async () => {
     const logins = ["Ann", "Root", "Eve", "Wrong", "Unknown"].map(javaSasl);
-    const answers = await javaLogins(ensemble.hosts, logins, { [JAAS]: jaas });
+    const answers = await javaLogins(ensemble.hosts, logins, { [JAAS]: jaas, ...NO_FIPS });
     expect(answers).toEqual(["sasl:ann", "sasl:root super:", "sasl:eve", REFUSED, REFUSED]);
   });
 
