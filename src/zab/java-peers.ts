@@ -1,7 +1,8 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
 
 export const JAVA_PEER =
-  "is an Apache ZooKeeper server. Zabra and Java servers cannot share an ensemble: stop them all, then start Zabra on each";
+  "is an Apache ZooKeeper server. Zabra and Java servers cannot share an ensemble as voters: start Zabra with --standby, or " +
+  "else stop them all first";
 
 /** A Java server that still runs is heard from several times within this. */
 const REMEMBERED_MS = 15_000;
