@@ -174,7 +174,7 @@ test("the guide's way to undo an rm -r brings the whole subtree back", async () 
   await server.kill();
 
   const deletes = ["log", server.configPath, "--path", "/app", "--recursive", "--type", "delete"];
-  const [, session] = /session (\w+) delete \/app\n/.exec(await zabra(...deletes));
+  const [, session] = /session (\w+) delete \/app in=multi\n/.exec(await zabra(...deletes));
   const [, first] = (await zabra(...deletes, "--session", session)).split(" ");
   const point = ["--log", server.configPath, "--to", hex(BigInt(first) - 1n)];
   await zabra("restore", backup, server.configPath, "--replace", ...point);
