@@ -1,7 +1,6 @@
 /** What every application is put through. `SERVER_KIND=zookeeper` runs the same test on ZooKeeper, as the control. */
 import { expect, onTestFailed } from "vitest";
 import { Ensemble, type EnsembleOptions } from "../support/ensemble.ts";
-import { zookeeperClasspath } from "../support/maven.ts";
 
 /** Three servers, whose logs are shown if the test fails. */
 export async function startEnsemble(options: EnsembleOptions = {}): Promise<Ensemble> {
@@ -16,7 +15,6 @@ export async function startEnsemble(options: EnsembleOptions = {}): Promise<Ense
   };
   onTestFailed(() => console.error(logs));
   try {
-    for (const server of ensemble.servers) if (server.kind === "zookeeper") server.classPath = zookeeperClasspath();
     await ensemble.startAll();
   } catch (error) {
     await ensemble.close();
