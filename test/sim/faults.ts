@@ -16,6 +16,9 @@ const DELICATE =
 /** After these, a leader may not hear in time of a request that another server has answered. */
 export const DELAYS_REPORTS = /partition|Cut|bridge|leader|lag|reset|pause/i;
 
+/** A leader that is slow but heard stays. With more lag than this, it could confirm no session within its lease. */
+const LASTING_LAG_MS = 20;
+
 export class Faults {
   isActive = true;
   /** The odds that a delicate moment is met with a crash. */
@@ -207,6 +210,7 @@ export class Faults {
     this.storms.end();
     world.note("fault", `HEALS ${servers.map(({ name }) => name)}`);
     for (const client of clients) client.isPaused = false;
+    for (const [id, lag] of network.lag) network.lag.set(id, Math.min(lag, LASTING_LAG_MS));
     this.cluster.onDown = (server) => {
       if (servers.includes(server)) world.after(1, () => server.start());
     };

@@ -86,9 +86,11 @@ export class Operator {
     return own;
   }
 
-  /** An operator does not make a quorum depend on a server that has lost its data. */
+  /** While a server has lost its data, an operator makes a quorum depend neither on it nor on one that has none yet. */
   private spares(next: Membership): boolean {
-    const ids = this.cluster.servers.filter(({ health }) => health !== "harmed").map(({ id }) => id);
+    const { servers } = this.cluster;
+    const isAnyHarmed = servers.some(({ health }) => health === "harmed");
+    const ids = servers.filter(({ health }) => health === "sound" || !isAnyHarmed).map(({ id }) => id);
     return isMajority(next, ids);
   }
 }
