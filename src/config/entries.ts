@@ -39,6 +39,9 @@ export function pairsOf(text: string): Required<Pair>[] {
   return parseLines(text, true).filter((node): node is Required<Pair> => node instanceof Pair);
 }
 
+/** Java's trim, which leaves a non-breaking space. */
+const withoutBlanks = (text: string): string => text.replace(/^[\t-\r ]+|[\t-\r ]+$/g, "");
+
 export function fileEntries(file: string): Entry[] {
   const marked = readWithMark(file);
   const text = marked.replace(/^\ufeff/, "").replace(/\r\n?/g, "\n");
@@ -49,7 +52,7 @@ export function fileEntries(file: string): Entry[] {
     const written = text.slice(valueStart, end).trim();
     // A line of pasted non-breaking spaces is blank to the eye.
     if (key.trim() === "") return [];
-    const hasHiddenSpace = [key, value].some((part) => /^\s|\s$/.test(part.replace(/^[\t-\r ]+|[\t-\r ]+$/g, "")));
+    const hasHiddenSpace = [key, value].some((part) => /^\s|\s$/.test(withoutBlanks(part)));
     const tidied = hasHiddenSpace || (line === 1 && marked.startsWith("\ufeff"));
     return { key: key.trim(), value: value.trim(), origin: `${file}:${line}`, written, tidied };
   });
@@ -59,7 +62,9 @@ export function fileEntries(file: string): Entry[] {
 export function defineEntry(define: string, origin = "-D"): Entry {
   const [key, ...rest] = define.split("=");
   const value = rest.join("=");
-  return { key: key.trim(), value: value.trim(), origin, tidied: key !== key.trim() || value !== value.trim() };
+  // ZooKeeper takes an option's value as it stands, but trims the words of this one.
+  const seen = key.endsWith("4lw.commands.whitelist") ? withoutBlanks(value) : value;
+  return { key: key.trim(), value: value.trim(), origin, tidied: key !== key.trim() || seen !== value.trim() };
 }
 
 /** Whether Zabra takes a Java property of this name from the JVM's variables. */

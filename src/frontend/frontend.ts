@@ -20,7 +20,7 @@ import type { DiscoverySettings } from "./extensions/discovery.ts";
 import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
-import { HANDSHAKE_TIMEOUT_MS, type HandshakeSettings, Handshakes, type WordAnswerer } from "./handshake.ts";
+import { type HandshakeSettings, Handshakes, type WordAnswerer } from "./handshake.ts";
 import { Leases } from "./leases.ts";
 import { Logins } from "./logins.ts";
 import { Outbox, Output } from "./outbox.ts";
@@ -170,7 +170,7 @@ export class Frontend {
     const pipeline = new Pipeline(connection, this.pipelineParts);
     this.pipelines.set(connection, pipeline);
     this.connections.add(connection);
-    this.connections.setDeadline(connection, awake.now() + HANDSHAKE_TIMEOUT_MS);
+    this.connections.setDeadline(connection, awake.now() + this.parts.settings.handshakeTimeout);
     return pipeline;
   }
 

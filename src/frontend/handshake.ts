@@ -16,13 +16,15 @@ import { Request, type WriteWaiter } from "./request.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
 
-export const HANDSHAKE_TIMEOUT_MS = 10_000;
+const WORD_SLICE_TIMEOUT_MS = 10_000;
 const NO_PASSWORD = "\0".repeat(PASSWORD_BYTES);
 const WORD_SLICE_BYTES = 64 * 1024;
 
 export interface HandshakeSettings {
   readonly minSessionTimeout: number;
   readonly maxSessionTimeout: number;
+  /** How long a connection may stay without a session. */
+  readonly handshakeTimeout: number;
   readonly maxRequestBytes: number;
   readonly connectionThrottle: ThrottleSettings;
 }
@@ -203,7 +205,7 @@ export class Handshakes {
     for (let piece = pieces.next(); !piece.done; piece = pieces.next()) {
       if (out.raw(Buffer.from(piece.value)).length < WORD_SLICE_BYTES) continue;
       output.flush();
-      connections.setDeadline(connection, awake.now() + HANDSHAKE_TIMEOUT_MS);
+      connections.setDeadline(connection, awake.now() + WORD_SLICE_TIMEOUT_MS);
       if (output.unsentBytes === 0) host.clock.defer(() => this.tellWordSlice(connection));
       return;
     }

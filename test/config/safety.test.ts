@@ -56,6 +56,12 @@ describe("switches that give up safety", () => {
     expect(load("allowSaslFailedClients = TRUE \t").security.sasl.allowFailed).toBe(true);
   });
 
+  test("a whitelist in an option may have blanks around it, but no hidden space", () => {
+    const withList = (list: string) => load("", { defines: [`zookeeper.4lw.commands.whitelist=${list}`] });
+    expect([...withList(" ruok, stat,  ").admin.words]).toEqual(["ruok", "srvr", "stat"]);
+    expectNoEffect(withList("stat\u00a0"));
+  });
+
   test("a misspelt protection counts, but does not overrule the right spelling", () => {
     const required = (lines: string) => load(lines).security.requiredSchemes;
     expect(required("sessionRequireClientSaslAuth=True # why")).toEqual(["sasl"]);

@@ -1,6 +1,10 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
 import { Code, DEFAULT_MAX_REQUEST_BYTES, Op } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
+import { Ensemble } from "../support/ensemble.ts";
+import { HOST } from "../support/ports.ts";
 import * as r from "../support/requests.ts";
 import { until } from "../support/until.ts";
 import { HungUp, requestFrame, Wire } from "../support/wire.ts";
@@ -19,6 +23,15 @@ describe("the handshake", () => {
     const { session } = await open(odd);
     expect(session.id).not.toBe(0n);
     expect(session.password).toHaveLength(16);
+  });
+
+  test("must come within nio.sessionlessCnxnTimeout, which does not bind a session", async () => {
+    await using impatient = await Ensemble.start({ settings: { "nio.sessionlessCnxnTimeout": 1500 } });
+    const { port } = impatient.servers[0];
+    using wire = await Wire.open(port);
+    // The default of ten seconds would outlast this wait.
+    await once(connect(port, HOST).resume(), "close", { signal: AbortSignal.timeout(9000) });
+    await wire.ok(r.exists("/"));
   });
 
   test("clamps the timeout to 2..20 ticks, afresh on each resume", async () => {

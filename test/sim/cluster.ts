@@ -23,7 +23,7 @@ const POLL_MS = 5;
 export const SETTINGS: Omit<ReplicaSettings, "serverId" | "membership"> = {
   ...{ reconfigEnabled: false, readOnlyMode: false, linearizableReads: false },
   ...{ tickTime: 50, initLimit: 10, syncLimit: 6, heartbeatInterval: 30, leaderTimeout: 100 },
-  ...{ minSessionTimeout: 100, maxSessionTimeout: 100_000, maxClientCnxns: 0, maxCnxns: 0 },
+  ...{ minSessionTimeout: 100, maxSessionTimeout: 100_000, handshakeTimeout: 10_000, maxClientCnxns: 0, maxCnxns: 0 },
   ...{ globalOutstandingLimit: 1000, maxRequestBytes: 2 ** 20, maxTreeBytes: 2 ** 30, maxWatches: 100_000 },
   ...{ connectionThrottle: { tokens: 0, fillTime: 1, fillCount: 1 } },
   ...{ extendedTypesEnabled: true, containerCheckInterval: 100, enforceQuota: false },
