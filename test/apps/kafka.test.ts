@@ -80,7 +80,8 @@ test("Kafka does the same with SASL and zookeeper.set.acl, and strangers cannot 
   const jaas = `Server { ${module} user_kafka="secret"; };\nClient { ${module} username="kafka" password="secret"; };`;
   const login = { "java.security.auth.login.config": join(tempFolder({ "jaas.conf": jaas }), "jaas.conf") };
   const provider = { "zookeeper.authProvider.1": "org.apache.zookeeper.server.auth.SASLAuthenticationProvider" };
-  await using ensemble = await startEnsemble({ properties: { ...login, ...provider } });
+  // ZooKeeper refuses DIGEST-MD5 in its FIPS mode, which is on by default.
+  await using ensemble = await startEnsemble({ properties: { ...login, ...provider, "zookeeper.fips-mode": false } });
 
   await runKafka(ensemble, { "zookeeper.set.acl": true }, login);
 
