@@ -27,7 +27,11 @@ export function metricsOf(monitor: Monitor): Metric[] {
   const quotaErrors = [...recorder.quotaErrors.figures].map(([name, { count }]) => [name, count] as const);
   return [
     ...plainMetricsOf(monitor),
-    { type: "summary", name: "ack_latency", series: recorder.ackLatency },
+    {
+      type: "summary",
+      name: "ack_latency",
+      series: [...recorder.ackLatency].map(([id, one]) => [`${id}`, one] as const),
+    },
     { type: "summary", name: "read_per_namespace", series: recorder.readBytes.figures },
     { type: "summary", name: "write_per_namespace", series: recorder.writtenBytes.figures },
     { type: "counter", name: "quota_exceeded_error_per_namespace", series: quotaErrors },

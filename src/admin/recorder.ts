@@ -12,7 +12,7 @@ const REPLY_HEADER_BYTES = 20;
 const tableOf = <Name extends string, Figure>(names: readonly Name[], make: () => Figure) =>
   Object.fromEntries(names.map((name) => [name, make()])) as Record<Name, Figure>;
 
-/** Keeps what one server measures. Requests are sampled, and all else comes once for a batch, a chunk or less. */
+/** Keeps what one server measures. Requests and batches are counted in full, and measured in samples. */
 export class Recorder implements Meter {
   readonly counts = tableOf(COUNTERS, () => 0);
   readonly summaries = tableOf(SUMMARIES, () => new Summary());
@@ -20,7 +20,7 @@ export class Recorder implements Meter {
   readonly writtenBytes = new ByNamespace(() => new Summary());
   readonly quotaErrors = new ByNamespace(() => ({ count: 0 }));
   /** By server id. */
-  readonly ackLatency = new Map<string, Summary>();
+  readonly ackLatency = new Map<number, Summary>();
   readonly loopDelay = new Summary();
   proposalSizes = new Totals();
   replySizes = new Totals();
@@ -31,6 +31,8 @@ export class Recorder implements Meter {
   private readonly reads = new Sampler();
   private readonly writes = new Sampler();
   private readonly transactions = new Sampler();
+  private readonly receivedBatches = new Sampler();
+  private readonly appliedBatches = new Sampler();
   private seconds = 0;
   private readonly timer = setInterval(() => this.beginSecond(), 1000).unref();
 
@@ -61,7 +63,7 @@ export class Recorder implements Meter {
 
   received(batch: Batch): void {
     this.count("learner_proposal_received_count", batch.count);
-    this.recordAge(batch, "proposal_latency");
+    if (this.receivedBatches.takes()) this.recordAge(batch, this.receivedBatches.weight, "proposal_latency");
   }
 
   applied(batch: Batch): void {
@@ -69,21 +71,27 @@ export class Recorder implements Meter {
     this.count(this.isLeading ? "commit_count" : "learner_commit_received_count", batch.count);
     if (batch.kind !== BatchKind.transactions) return;
     if (this.isLeading) this.proposalSizes.add(batch.bytes.length);
-    this.recordAge(batch, "propagation_latency", this.isLeading ? "quorum_ack_latency" : "commit_propagation_latency");
+    if (!this.appliedBatches.takes()) return;
+    const { weight } = this.appliedBatches;
+    this.recordAge(
+      batch,
+      weight,
+      "propagation_latency",
+      this.isLeading ? "quorum_ack_latency" : "commit_propagation_latency",
+    );
     for (const cursor = new Transactions(batch); cursor.next(); ) {
       if (!this.transactions.takes()) continue;
       for (let change = cursor.nextChange(); change; change = cursor.nextChange()) {
         if (change.type === TxnType.check || change.type === TxnType.setACL) continue;
         const bytes = change.pathLength + Math.max(0, change.dataLength);
-        this.writtenBytes.at(change.path)?.add(bytes, this.transactions.weight);
+        this.writtenBytes.at(change.path)?.add(bytes, weight * this.transactions.weight);
       }
     }
   }
 
   acknowledged(learner: number, latency: number): void {
-    const summary = this.ackLatency.get(String(learner)) ?? new Summary();
-    this.ackLatency.set(String(learner), summary);
-    summary.add(latency);
+    if (!this.ackLatency.has(learner)) this.ackLatency.set(learner, new Summary());
+    this.ackLatency.get(learner)?.add(latency);
   }
 
   quotaExceeded(path: string): void {
@@ -126,20 +134,21 @@ export class Recorder implements Meter {
   }
 
   /** The age is that of the batch's first write, by the leader's clock and this one. A server that catches up has none. */
-  private recordAge(batch: Batch, ...names: SummaryName[]): void {
+  private recordAge(batch: Batch, weight: number, ...names: SummaryName[]): void {
     if (batch.kind !== BatchKind.transactions || this.lookingSince !== undefined) return;
     const first = new Transactions(batch);
     if (!first.next()) return;
     const age = Math.max(0, Date.now() - first.time);
-    for (const name of names) this.summaries[name].add(age, batch.count);
+    for (const name of names) this.summaries[name].add(age, weight * batch.count);
   }
 
   private beginSecond(): void {
-    for (const sampler of [this.reads, this.writes, this.transactions]) sampler.beginSecond();
+    const summaries = [...Object.values(this.summaries), ...this.ackLatency.values(), this.loopDelay];
+    const byNamespace = [...this.readBytes.figures.values(), ...this.writtenBytes.figures.values()];
+    const samplers = [this.reads, this.writes, this.transactions, this.receivedBatches, this.appliedBatches];
+    for (const sampling of [...summaries, ...byNamespace, ...samplers]) sampling.beginSecond();
     if (++this.seconds % SECONDS_PER_PERIOD !== 0) return;
-    for (const summary of [...Object.values(this.summaries), ...this.ackLatency.values(), this.loopDelay]) {
-      summary.beginPeriod();
-    }
+    for (const summary of summaries) summary.beginPeriod();
     for (const { figures, isFull } of [this.readBytes, this.writtenBytes]) {
       for (const [name, summary] of figures) {
         summary.beginPeriod();

@@ -1,5 +1,5 @@
-/** About this many events are sampled in a second. */
-const SAMPLES_PER_SECOND = 1000;
+/** About this many events are sampled in a second. Ten times as many would cost a tenth of the throughput. */
+const SAMPLES_PER_SECOND = 100;
 
 /** Picks every event while they are few, and ever fewer as they grow. The samples' weights add up to the events. */
 export class Sampler {

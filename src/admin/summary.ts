@@ -1,4 +1,5 @@
 import { createHistogram, type RecordableHistogram } from "node:perf_hooks";
+import { Sampler } from "./sampler.ts";
 
 /** A histogram holds whole numbers from 1, so it counts in thousandths. Its figures are good to a hundredth. */
 const SCALE = 1000;
@@ -23,10 +24,11 @@ export class Totals {
   }
 }
 
-/** Totals since the start, and quantiles of the present period and the one before it. */
+/** Totals since the start, and quantiles of a sample of the present period and the one before it. */
 export class Summary extends Totals {
-  /** Both get every value. The first is a period older. */
+  /** Both get every sample. The first is a period older. */
   private histograms: RecordableHistogram[] | undefined = undefined;
+  private readonly sampler = new Sampler();
 
   get isIdle(): boolean {
     return !this.histograms?.[0].count;
@@ -34,6 +36,7 @@ export class Summary extends Totals {
 
   override add(value: number, weight = 1): void {
     super.add(value, weight);
+    if (!this.sampler.takes()) return;
     this.histograms ??= [newHistogram(), newHistogram()];
     const scaled = Math.min(HIGHEST, Math.max(1, Math.round(value * SCALE)));
     for (const histogram of this.histograms) histogram.record(scaled);
@@ -43,6 +46,10 @@ export class Summary extends Totals {
   quantile(fraction: number): number {
     if (!this.histograms || this.isIdle) return NaN;
     return Math.min(this.max, this.histograms[0].percentile(100 * fraction) / SCALE);
+  }
+
+  beginSecond(): void {
+    this.sampler.beginSecond();
   }
 
   beginPeriod(): void {

@@ -79,9 +79,9 @@ test("elections and commits are counted, and a follower that is stopped is no wa
   expect([line, leader.warned.includes(line)]).toEqual([`Lost server ${other.id}: it is stopping`, false]);
 });
 
-test("a flood is sampled a few thousand times a second, and the weights add up to it", () => {
+test("a flood is sampled a few hundred times a second, and the weights add up to it", () => {
   const sampler = new Sampler();
-  for (const mostSamples of [9000, 1300]) {
+  for (const mostSamples of [1200, 150]) {
     let [samples, weights] = [0, 0];
     for (let event = 0; event < 1_000_000; event++) {
       if (!sampler.takes()) continue;
@@ -89,7 +89,8 @@ test("a flood is sampled a few thousand times a second, and the weights add up t
       weights += sampler.weight;
     }
     expect(samples).toBeLessThan(mostSamples);
-    expect(Math.abs(weights - 1_000_000)).toBeLessThan(3000);
+    // The events since the last sample are not counted yet.
+    expect(Math.abs(weights - 1_000_000)).toBeLessThan(65_536);
     sampler.beginSecond();
   }
 });
