@@ -8,6 +8,9 @@ import { encodeRecordHeader, encodeSegmentHeader, RECORD_HEADER_BYTES, Segment, 
 
 /** Offsets within a segment take 32 bits. */
 const MAX_SEGMENT_BYTES = 2 ** 30;
+/** A write to blocks that the file has yet to get costs twice as much. So a small write takes these along, for those after it. */
+const ZEROS = Buffer.alloc(512 * 1024);
+const SMALL_WRITE_BYTES = 64 * 1024;
 
 export interface LogEntry {
   /** Without a batch, it is a seal. */
@@ -28,6 +31,8 @@ export class LogFiles {
   /** The newest segment, in which each write is durable. */
   private file: DiskFile | undefined = undefined;
   private salt = 0;
+  /** The newest segment has its blocks up to here. */
+  private zeroedEnd = 0;
   private readonly segmentBytes: number;
 
   constructor(
@@ -96,6 +101,10 @@ export class LogFiles {
         newest.mark(batch, offset);
       }
       offset += RECORD_HEADER_BYTES + (batch?.bytes.length ?? 0);
+    }
+    if (offset > this.zeroedEnd && offset < this.segmentBytes && offset - durableOffset < SMALL_WRITE_BYTES) {
+      this.zeroedEnd = Math.min(offset + ZEROS.length, this.segmentBytes);
+      chunks.push(ZEROS.subarray(0, this.zeroedEnd - offset));
     }
     yield written(file, chunks, durableOffset);
     newest.end = offset;
@@ -179,6 +188,7 @@ export class LogFiles {
 
   private *openForAppends(name: string): Job<DiskFile> {
     this.close();
+    this.zeroedEnd = 0;
     this.file = yield* resultOf<DiskFile>((done) => this.folder.openDurable(name, done));
     return this.file;
   }
