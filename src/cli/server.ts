@@ -54,16 +54,17 @@ export function registerServer(program: Command): void {
     .action(serve);
 }
 
-/**
- * A request's objects die within a turn or two, and the tree is off the heap. Letting V8 grow this space costs up to
- * 25 MiB, and buys no speed. The flag is V8's own, so it is set only on the release that it was measured with.
- */
-function keepYoungGenerationSmall(): void {
-  if (process.versions.node.startsWith("20.")) setFlagsFromString("--semi-space-growth-factor=1");
+/** The flags are V8's own, so they are set only on the release that they were measured with. */
+function tuneV8(): void {
+  if (!process.versions.node.startsWith("20.")) return;
+  // A request's objects die within a turn or two. Letting their space grow costs up to 25 MiB, and buys no speed.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  // A request passes through many small functions, and the usual budget for inlining ends halfway through them.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=3000");
 }
 
 async function serve(file: string | undefined, flags: ServerFlags): Promise<never> {
-  keepYoungGenerationSmall();
+  tuneV8();
   const { logLevel: level, logFormat: format } = flags;
   const dropped = { lines: 0, audit: 0 };
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});

@@ -207,9 +207,7 @@ export class TreeLoader {
     const { nodes, sessions } = this.tree;
     const node = reader.int();
     check(this.reach(node) && nodes.get(node, Field.kind) === Kind.free, "a slot is impossible");
-    let at = reader.skip(STORED_WORDS * 4);
-    for (let field = Field.parent; field < RECORD_WORDS; field++, at += 4)
-      nodes.set(node, field, reader.view.getInt32(at));
+    nodes.readStored(node, reader.view, reader.skip(STORED_WORDS * 4));
     const parent = nodes.get(node, Field.parent);
     const kind = nodes.get(node, Field.kind);
     const acl = this.aclIds.get(nodes.get(node, Field.acl));

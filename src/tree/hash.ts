@@ -13,3 +13,20 @@ export function hashBytes(seed: number, view: DataView, start: number, length: n
   for (; at < end; at++) hash = mix(hash, view.getUint8(at));
   return mix(hash, 0);
 }
+
+/** As `hashBytes` with the seed 0, and it copies the bytes in the same pass. */
+export function copyAndHash(from: DataView, start: number, to: DataView, at: number, length: number): number {
+  let hash = mix(0, length);
+  let done = 0;
+  for (; done + 4 <= length; done += 4) {
+    const word = from.getInt32(start + done, true);
+    to.setInt32(at + done, word, true);
+    hash = mix(hash, word);
+  }
+  for (; done < length; done++) {
+    const byte = from.getUint8(start + done);
+    to.setUint8(at + done, byte);
+    hash = mix(hash, byte);
+  }
+  return mix(hash, 0);
+}

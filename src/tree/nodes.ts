@@ -1,6 +1,6 @@
 import { copyBytes, viewOf, type Writer } from "../protocol/jute.ts";
 import { STAT_BYTES } from "../protocol/records.ts";
-import { hashBytes, mix } from "./hash.ts";
+import { copyAndHash, hashBytes, mix } from "./hash.ts";
 import { NameIndex } from "./name-index.ts";
 import { Slabs } from "./slabs.ts";
 import { PAGE_BITS, PAGE_MASK, Slots } from "./slots.ts";
@@ -56,6 +56,8 @@ export class Nodes {
   beforeDetach: ((node: number) => void) | undefined = undefined;
   private readonly pages = this.records.pages;
   private readonly index = new NameIndex();
+  /** Requests in a row tend to share a parent, which is then looked up once. */
+  private readonly lastParent = { path: viewOf(Buffer.alloc(128)), length: 0, node: NO_NODE };
   private pathBytes = Buffer.allocUnsafe(256);
   private pathView = viewOf(this.pathBytes);
 
@@ -108,13 +110,10 @@ export class Nodes {
     if (path.getUint8(start) !== SLASH) return NO_NODE;
     if (length === 1) return ROOT;
     const end = start + length;
-    let node = ROOT;
-    for (let at = start; at < end && node !== NO_NODE; ) {
-      const nameStart = ++at;
-      while (at < end && path.getUint8(at) !== SLASH) at++;
-      node = this.child(node, path, nameStart, at - nameStart);
-    }
-    return node;
+    let nameStart = end;
+    while (path.getUint8(nameStart - 1) !== SLASH) nameStart--;
+    const parent = this.findParent(path, start, nameStart - 1 - start);
+    return parent === NO_NODE ? NO_NODE : this.child(parent, path, nameStart, end - nameStart);
   }
 
   /** Paths inside the server are byte strings: their UTF-8 bytes read as Latin-1. */
@@ -178,6 +177,15 @@ export class Nodes {
     if (words[base + Field.kind] === Kind.ttl) view.setBigInt64(at + Field.owner * 4, 0n);
   }
 
+  /** Fills in the words that a snapshot stores. */
+  readStored(node: number, source: DataView, start: number): void {
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    for (let field: number = Field.parent, at = start; field < RECORD_WORDS; field++, at += 4) {
+      words[base + field] = source.getInt32(at);
+    }
+  }
+
   /** A hash of all that servers must agree on about a node, its ACL aside. */
   fingerprint(node: number): number {
     const words = this.pages[node >> PAGE_BITS];
@@ -226,6 +234,7 @@ export class Nodes {
 
   detach(node: number): void {
     this.beforeDetach?.(node);
+    if (node === this.lastParent.node) this.lastParent.length = 0;
     const parent = this.get(node, Field.parent);
     const cell = this.get(node, Field.cell);
     const { view } = this.slabs.page(cell);
@@ -254,10 +263,31 @@ export class Nodes {
     this.fill(node, source, start);
   }
 
+  private findParent(path: DataView, start: number, length: number): number {
+    if (length === 0) return ROOT;
+    const { lastParent } = this;
+    if (length === lastParent.length && sameBytes(lastParent.path, 0, path, start, length)) return lastParent.node;
+    const end = start + length;
+    let node = ROOT;
+    for (let at = start; at < end && node !== NO_NODE; ) {
+      const nameStart = ++at;
+      while (at < end && path.getUint8(at) !== SLASH) at++;
+      node = this.child(node, path, nameStart, at - nameStart);
+    }
+    if (node === NO_NODE || length > lastParent.path.byteLength) return node;
+    copyBytes(path, start, lastParent.path, 0, length);
+    lastParent.length = length;
+    lastParent.node = node;
+    return node;
+  }
+
   private fill(node: number, source: DataView, start: number): void {
-    const size = this.dataSize(node);
-    copyBytes(source, start, this.slabs.page(this.get(node, Field.cell)).view, this.dataOffset(node), size);
-    this.set(node, Field.dataHash, hashBytes(0, source, start, size));
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    const cell = words[base + Field.cell];
+    const at = this.slabs.offset(cell) + words[base + Field.nameLength];
+    const size = Math.max(0, words[base + Field.dataLength]);
+    words[base + Field.dataHash] = copyAndHash(source, start, this.slabs.page(cell).view, at, size);
   }
 
   private dataOffset(node: number): number {
@@ -269,13 +299,17 @@ export class Nodes {
   }
 
   private isNamed(node: number, parent: number, name: DataView, start: number, length: number): boolean {
-    if (this.get(node, Field.parent) !== parent || this.get(node, Field.nameLength) !== length) return false;
-    const cell = this.get(node, Field.cell);
-    const { view } = this.slabs.page(cell);
-    const offset = this.slabs.offset(cell);
-    let at = 0;
-    while (at + 4 <= length && view.getInt32(offset + at, true) === name.getInt32(start + at, true)) at += 4;
-    while (at < length && view.getUint8(offset + at) === name.getUint8(start + at)) at++;
-    return at === length;
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    if (words[base + Field.parent] !== parent || words[base + Field.nameLength] !== length) return false;
+    const cell = words[base + Field.cell];
+    return sameBytes(this.slabs.page(cell).view, this.slabs.offset(cell), name, start, length);
   }
+}
+
+function sameBytes(one: DataView, oneStart: number, other: DataView, otherStart: number, length: number): boolean {
+  let at = 0;
+  while (at + 4 <= length && one.getInt32(oneStart + at, true) === other.getInt32(otherStart + at, true)) at += 4;
+  while (at < length && one.getUint8(oneStart + at) === other.getUint8(otherStart + at)) at++;
+  return at === length;
 }
