@@ -24,6 +24,10 @@ export class ProposalWindow {
     return this.proposedWeight - this.appliedWeight >= this.limit;
   }
 
+  get isHalfFull(): boolean {
+    return this.proposedWeight - this.appliedWeight >= this.limit / 2;
+  }
+
   add(bytes: number, changes: number): void {
     this.proposedWeight += bytes + changes * CHANGE_WEIGHT;
   }

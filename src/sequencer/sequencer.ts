@@ -100,6 +100,8 @@ export class Sequencer {
   private expiringThrough: bigint | undefined = undefined;
   /** A client's closeSession that takes several slices. Its server awaits it before any later write, so the backlog waits. */
   private closing: { readonly by: TransactionHeader; readonly through: bigint } | undefined = undefined;
+  /** The last slice of expiry left no room for the clients' writes, so those go first. */
+  private expiryFilledWindow = false;
   private checkAt = 0;
   private lastSessionNumber = 0n;
 
@@ -186,13 +188,18 @@ export class Sequencer {
     return true;
   }
 
-  /** Expiry goes first, but has only one slice in flight. So neither it nor the clients can starve the other. */
+  /** Expiry goes first, but has only one slice in flight and then lets the clients in. So neither can starve the other. */
   private work(): void {
     const { backlog, budget, leadership, window } = this;
     if (!leadership.accepting) return;
     const { zxid } = this.parts.database;
     this.preparer.pending.settle(zxid, leadership.proposed);
-    if (this.expiringThrough !== undefined && this.expiringThrough <= zxid && !window.isFull) this.expireSlice();
+    const isExpiryDue = this.expiringThrough !== undefined && this.expiringThrough <= zxid;
+    if (!window.isFull) {
+      const mayExpire = isExpiryDue && !(this.expiryFilledWindow && backlog.first);
+      if (mayExpire) this.expireSlice();
+      this.expiryFilledWindow = window.isFull;
+    }
     if (this.closing && this.closing.through <= zxid && !window.isFull) this.close(this.closing.by);
     for (let work = backlog.first; work && !this.closing && !window.isFull; work = backlog.first) {
       if (budget.isSpent) {
@@ -229,7 +236,7 @@ export class Sequencer {
       }
       if (!this.closer.step(this.unasked(key))) break;
       ended.shift();
-    } while (!this.window.isFull && !this.budget.isSpent);
+    } while (!this.window.isHalfFull && !this.budget.isSpent);
     this.expiringThrough = leadership.proposed;
   }
 

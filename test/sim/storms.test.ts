@@ -31,6 +31,28 @@ test.each([
   expect(() => withBug(bug, () => SEEDS.map((seed) => weather(kind, seed)))).toThrow(complaint);
 });
 
+test("a write does not wait for the end of a mass expiry, even if each close fills the leader's window", () => {
+  const stage = new Stage(3, smallLimits(2 ** 30));
+  const [leader] = stage.cast;
+  const owners = paths("/s", 6).map((prefix) => {
+    const owner = stage.clientOn(leader);
+    for (const path of paths(`${prefix}-`, 70)) {
+      owner.send({ type: "create", path, data: "", flags: CreateFlag.ephemeral });
+    }
+    stage.until("its ephemerals", () => owner.outstanding === 0);
+    return owner.session;
+  });
+  const polite = stage.clientOn(leader);
+  for (const session of owners) {
+    stage.ledger.excuse(session);
+    leader.process?.enter(() => leader.replica?.expireSession(session));
+  }
+  const closed = () => owners.filter((session) => stage.ledger.sessions.get(session)?.closedAt !== undefined).length;
+  stage.ask(polite, { type: "setData", path: "/", data: "polite" });
+  expect(closed()).toBeLessThanOrEqual(3);
+  stage.until("the end of the expiry", () => closed() === owners.length);
+});
+
 describe("a session that is too large for one transaction", () => {
   const owned = paths("/e", 8);
 
