@@ -11,6 +11,7 @@ import { buildRelease } from "../test/support/release.ts";
 import { KINDS } from "./contenders.ts";
 import { LOADS, type LoadName } from "./storms/loads.ts";
 import { CAP_MIB, type Report, runStorm, type Terms } from "./storms/run.ts";
+import type { Load } from "./storms/storm.ts";
 
 const SECONDS_AT_SIZE_ONE = 60;
 const COLUMNS = ["Load", "Size", "Cap", "Server", "Elections", "Exits", "Longest turn, ms", "Polite p99, ms"];
@@ -85,9 +86,9 @@ const main = flags.release && (await buildRelease(flags.release)).main;
 printRow(COLUMNS);
 printRow(COLUMNS.map(() => "---"));
 for (const scale of scales) {
-  const limitSeconds = limit ?? SECONDS_AT_SIZE_ONE * Math.max(1, scale);
   for (const cap of caps) {
     for (const name of names) {
+      const limitSeconds = limit ?? ((LOADS[name] as Load).seconds ?? SECONDS_AT_SIZE_ONE) * Math.max(1, scale);
       for (const kind of kinds) await runCase(name, { kind, scale, capped: cap === "on", limitSeconds, main });
     }
   }

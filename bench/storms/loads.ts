@@ -178,13 +178,16 @@ const floodWatches: Load = {
 
 const largeAcl: Load = {
   needsMiB: 300,
+  seconds: 240,
   async prepare(storm) {
     const wire = await storm.open();
     const users = times(900, (n) => ({ perms: 1, scheme: "digest", id: `${String(n).padStart(980, "u")}:x` }));
     await wire.ok(r.create("/a", "", { acl: [...OPEN_ACL, ...users] }));
     const multi = r.multi(times(64, () => r.setData("/a", "")));
     return async () => {
-      const outcomes = await Promise.all(times(storm.scaled(40), () => accepts(wire, multi).catch(unlessHungUp)));
+      // A multi that is too large for a transaction's share of the memory gets BadArguments.
+      const send = () => accepts(wire, multi, Code.BadArguments).catch(unlessHungUp);
+      const outcomes = await Promise.all(times(storm.scaled(40), send));
       const served = outcomes.filter(Boolean).length;
       return { served, refused: outcomes.length - served };
     };

@@ -15,6 +15,8 @@ export interface Load {
   /** It always runs with the heap of a 512 MiB container. */
   readonly smallHeap?: boolean;
   readonly slowDisks?: boolean;
+  /** It is given up after this long at size one, if it needs more than most. */
+  readonly seconds?: number;
   readonly settings?: (scale: number) => Settings;
   /** `-D` flags for Apache ZooKeeper. */
   readonly zookeeperProperties?: Settings;
@@ -45,11 +47,15 @@ export function unlessHungUp(error: unknown): undefined {
   if (!(error instanceof HungUp)) throw error;
 }
 
-/** Whether a multi went through. The only failure that a load expects is a refusal for want of memory. */
-export async function accepts(wire: Wire, multi: r.Request<r.PartResult[]>): Promise<boolean> {
+/** Whether a multi went through. The only failures that a load expects are refusals for want of memory. */
+export async function accepts(
+  wire: Wire,
+  multi: r.Request<r.PartResult[]>,
+  refusal: number = Code.QuotaExceeded,
+): Promise<boolean> {
   const reply = await wire.send(multi);
   const code = reply.code || (reply.value.find((part) => part.code !== Code.Ok)?.code ?? Code.Ok);
-  if (code !== Code.Ok && code !== Code.QuotaExceeded) throw new Error(`a multi failed with ${code}`);
+  if (code !== Code.Ok && code !== refusal) throw new Error(`a multi failed with ${code}`);
   return code === Code.Ok;
 }
 
