@@ -89,5 +89,6 @@ test("a Prometheus that scrapes three servers has figures for every panel and al
       .sort()
       .join();
   await until(async () => (await raised()) === "ZabraDown,ZabraVoterMissing");
-  expect(await figures("min(election_time_count)")).toEqual([2]);
+  // Each server is scraped at a time of its own, so one's figures may still be from before the election.
+  await expect.poll(() => figures("min(election_time_count)"), { timeout: 30_000 }).toEqual([2]);
 });
