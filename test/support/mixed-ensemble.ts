@@ -1,5 +1,4 @@
 import { Ensemble, type EnsembleOptions } from "./ensemble.ts";
-import { zookeeperClasspath } from "./maven.ts";
 import type { ServerProcess } from "./server-process.ts";
 import { until } from "./until.ts";
 
@@ -12,9 +11,8 @@ export class MixedEnsemble implements AsyncDisposable {
   }
 
   /** Starts the ZooKeeper servers alone. */
-  static async start(options: EnsembleOptions, classPath = zookeeperClasspath()): Promise<MixedEnsemble> {
+  static async start(options: EnsembleOptions): Promise<MixedEnsemble> {
     const mixed = new MixedEnsemble(await Ensemble.create({ ...options, kind: "zookeeper" }));
-    for (const server of mixed.zooKeepers) server.classPath = classPath;
     await mixed.ensemble.startAll().catch(async (error) => {
       await mixed[Symbol.asyncDispose]();
       throw error;
