@@ -28,6 +28,7 @@ export default defineConfig({
       withPeers("faults"),
       withPeers("package"),
     ],
-    maxWorkers: 2,
+    // Many tests mostly wait for servers, so even two cores keep three workers busy.
+    maxWorkers: 3,
   },
 });

@@ -17,7 +17,7 @@ test("the state event, the log, the counters and the channel tell why a connecti
   zk.on("state", (state, cause) => states.push(`${state}: ${cause?.message}`));
 
   await ensemble.servers[0].stop();
-  await until(() => lines.some((line) => line.startsWith("debug")));
+  await until(() => lines.some((line) => /^debug .*ECONNREFUSED/.test(line)));
   expect(zk.stateCause).toBeInstanceOf(ConnectionLossError);
   const waiting = zk.exists("/a", { watch() {} });
   expect(zk.counters.pending).toBe(1);
@@ -33,7 +33,8 @@ test("the state event, the log, the counters and the channel tell why a connecti
   expect(lines[0]).toBe(
     `info Connected to ${server} with session 0x${sessionId.toString(16)} and a timeout of 30000 ms`,
   );
-  expect(lines.filter((line) => /^warn Could not connect.*ECONNREFUSED/.test(line))).toHaveLength(1);
+  // Only the first failure is a warning. It may have met the server while that was still stopping.
+  expect(lines.filter((line) => line.startsWith("warn Could not connect"))).toHaveLength(1);
   expect(lines.at(-1)).toMatch(/^warn Session 0x\w+ is lost/);
   const counts = {
     requests: 3,
