@@ -2,7 +2,7 @@
  * How long writes pause when three ZooKeeper servers move to Zabra one at a time, followers first, and when ZooKeeper's
  * own leader is restarted. Both get the same zoo.cfg (tickTime=2000, syncLimit=5), the same tree and the same clients.
  *
- *     npx tsx bench/move.ts [--znodes 500000] [--rounds 3] [--heap 2g]
+ *     npx tsx bench/move.ts [--znodes 500000] [--rounds 3] [--heap 2g] [--dawdle MS]
  *
  * Build first. It fetches ZooKeeper 3.9 with Maven. Six servers run at once, so ten times the size wants some 20 GiB.
  */
@@ -19,6 +19,7 @@ const { values: flags } = parseArgs({
   options: {
     znodes: { type: "string", default: "500000" },
     rounds: { type: "string", default: "3" },
+    dawdle: { type: "string", default: "0" },
     heap: { type: "string", default: "2g" },
   },
 });
@@ -102,12 +103,15 @@ async function round(): Promise<Record<string, number[]>> {
     await mixed.standBy([standby], PATIENCE_MS);
   }
   const move = await pauseDuring(ports, async () => {
-    for (const zooKeeper of await mixed.followersFirst()) {
-      await mixed.changeOver(zooKeeper);
-      await mixed.standbyOf(zooKeeper).serving(PATIENCE_MS);
-      // A slow operator leaves ZooKeeper's leader to find out by itself that it has no quorum.
-      await sleep(3000);
-    }
+    const [first, second, leader] = await mixed.followersFirst();
+    await mixed.changeOver(first);
+    await mixed.standbyOf(first).serving(PATIENCE_MS);
+    await sleep(3000);
+    await mixed.changeOver(second);
+    // A slow operator leaves ZooKeeper's leader to find out by itself that it has no quorum.
+    await sleep(Number(flags.dawdle));
+    await mixed.changeOver(leader);
+    await mixed.standbyOf(leader).serving(PATIENCE_MS);
   });
   return { "a restart of ZooKeeper's leader": restart, "the move to Zabra": move };
 }
