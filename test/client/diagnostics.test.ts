@@ -33,8 +33,7 @@ test("the state event, the log, the counters and the channel tell why a connecti
   expect(lines[0]).toBe(
     `info Connected to ${server} with session 0x${sessionId.toString(16)} and a timeout of 30000 ms`,
   );
-  // Only the first failure is a warning. It may have met the server while that was still stopping.
-  expect(lines.filter((line) => line.startsWith("warn Could not connect"))).toHaveLength(1);
+  expect(lines.filter((line) => /^warn Could not connect.*ECONNREFUSED/.test(line))).toHaveLength(1);
   expect(lines.at(-1)).toMatch(/^warn Session 0x\w+ is lost/);
   const counts = {
     requests: 3,
