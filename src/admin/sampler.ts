@@ -1,4 +1,4 @@
-/** About this many events are sampled in a second. Ten times as many would cost a tenth of the throughput. */
+/** About this many events are sampled in a second. Measuring every batch costs about a tenth of the writes' throughput. */
 const SAMPLES_PER_SECOND = 100;
 
 /** Picks every event while they are few, and ever fewer as they grow. The samples' weights add up to the events. */

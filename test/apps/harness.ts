@@ -14,13 +14,7 @@ export async function startEnsemble(options: EnsembleOptions = {}): Promise<Ense
     return close();
   };
   onTestFailed(() => console.error(logs));
-  try {
-    await ensemble.startAll();
-  } catch (error) {
-    await ensemble.close();
-    throw error;
-  }
-  return ensemble;
+  return ensemble.startOrClose();
 }
 
 /**

@@ -59,14 +59,18 @@ export class Ensemble implements AsyncDisposable {
 
   /** Resolves once every server serves. */
   static async start(options: EnsembleOptions = {}): Promise<Ensemble> {
-    const ensemble = await Ensemble.create(options);
+    return (await Ensemble.create(options)).startOrClose();
+  }
+
+  /** For an ensemble that nobody would dispose of if its start failed. */
+  async startOrClose(): Promise<this> {
     try {
-      await ensemble.startAll();
+      await this.startAll();
     } catch (error) {
-      await ensemble.close();
+      await this.close();
       throw error;
     }
-    return ensemble;
+    return this;
   }
 
   /** The connect string. */

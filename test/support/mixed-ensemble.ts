@@ -12,12 +12,7 @@ export class MixedEnsemble implements AsyncDisposable {
 
   /** Starts the ZooKeeper servers alone. */
   static async start(options: EnsembleOptions): Promise<MixedEnsemble> {
-    const mixed = new MixedEnsemble(await Ensemble.create({ ...options, kind: "zookeeper" }));
-    await mixed.ensemble.startAll().catch(async (error) => {
-      await mixed[Symbol.asyncDispose]();
-      throw error;
-    });
-    return mixed;
+    return new MixedEnsemble(await Ensemble.start({ ...options, kind: "zookeeper" }));
   }
 
   get zooKeepers(): ServerProcess[] {
