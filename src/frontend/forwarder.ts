@@ -35,6 +35,7 @@ export class Forwarder {
   /** The first request of the group that ends the output, and where the group's count stands. */
   private grouped: Request | undefined = undefined;
   private countAt = 0;
+  private claims = 0;
   private nextBarrier = 1;
   private barrierIsWanted = false;
   private readonly awaitingBarrier = new Queue<{ readonly barrier: number; readonly passed: () => void }>();
@@ -66,7 +67,7 @@ export class Forwarder {
 
   disconnect(): void {
     this.upstream = this.grouped = undefined;
-    this.out.length = 0;
+    this.out.length = this.claims = 0;
   }
 
   /** Forgets the writes in flight, whose connections have been closed. */
@@ -105,9 +106,10 @@ export class Forwarder {
     return request;
   }
 
-  /** Moves a session to this server, if the password is right. */
-  claim(connection: Connection, password: Buffer): void {
+  /** Moves a session to this server, if the password is right. Returns the claim's number on this link, from 1. */
+  claim(connection: Connection, password: Buffer): number {
     this.begin(Entry.claim).long(connection.session).int(connection.timeout).buffer(password);
+    return ++this.claims;
   }
 
   /** Returns the number of a barrier that will leave after all that was forwarded so far. All callers in one turn share it. */

@@ -4,6 +4,7 @@ import { bounded, mapped } from "../base/iterables.ts";
 import type { Warn } from "../base/warnings.ts";
 import type { Auditor } from "../contracts/audit.ts";
 import type { EpochStart } from "../contracts/epochs.ts";
+import type { Notice } from "../contracts/forwarding.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER } from "../contracts/host.ts";
 import type { Upstream } from "../contracts/replication.ts";
 import type { ApplyListener } from "../state/applier.ts";
@@ -211,10 +212,10 @@ export class Frontend {
     this.handshakes.modeChanged();
   }
 
-  sessionMoved(session: bigint): void {
-    const connection = this.connections.ofSession(session);
+  sessionMoved(notice: Notice): void {
+    const connection = this.connections.ofSession(notice.session);
     if (connection) this.leases.hangUp(connection);
-    this.handshakes.sessionMoved(session);
+    this.handshakes.sessionMoved(notice);
   }
 
   barrierPassed(barrier: number): void {

@@ -1,4 +1,5 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
+import type { Notice } from "../contracts/forwarding.ts";
 import type { Host } from "../contracts/host.ts";
 import { Op, PASSWORD_BYTES } from "../protocol/codes.ts";
 import type { Reader } from "../protocol/jute.ts";
@@ -57,8 +58,8 @@ interface Joining {
 export class Handshakes {
   /** Their connect requests came during an election, and are served if it ends soon. */
   private waiting = new Set<Client>();
-  /** By session, the connections whose claims the leader has yet to confirm. */
-  private readonly claims = new Map<bigint, Set<Connection>>();
+  /** By session, the connections whose claims the leader has yet to confirm, and the claims' numbers. */
+  private readonly claims = new Map<bigint, Map<Connection, number>>();
   private readonly words = new WeakMap<Connection, Iterator<string>>();
   private readonly throttle: ConnectionThrottle;
   private readonly arrivals: Arrivals;
@@ -96,9 +97,11 @@ export class Handshakes {
     if (connection.stage === "word") this.tellWordSlice(connection);
   }
 
-  /** A later claim has overtaken these. */
-  sessionMoved(session: bigint): void {
-    for (const connection of this.claims.get(session) ?? []) this.parts.connections.close(connection);
+  /** Closes the connections whose claims another server's has overtaken. */
+  sessionMoved({ session, claimsTaken }: Notice): void {
+    for (const [connection, claim] of this.claims.get(session) ?? []) {
+      if (claim <= claimsTaken) this.parts.connections.close(connection);
+    }
   }
 
   modeChanged(): void {
@@ -155,9 +158,8 @@ export class Handshakes {
       return isPassword(password, stored) ? stored : undefined;
     };
     if (known()) connections.closeSession(session);
-    forwarder.claim(connection, password);
-    const claims = (this.claims.get(session) ?? new Set()).add(connection);
-    this.claims.set(session, claims);
+    const claims = this.claims.get(session) ?? new Map<Connection, number>();
+    this.claims.set(session, claims.set(connection, forwarder.claim(connection, password)));
     forwarder.afterBarrier(forwarder.barrier(), () => {
       claims.delete(connection);
       if (claims.size === 0) this.claims.delete(session);

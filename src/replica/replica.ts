@@ -7,6 +7,7 @@ import type { Auditor } from "../contracts/audit.ts";
 import type { Batch } from "../contracts/batch.ts";
 import type { EpochStart } from "../contracts/epochs.ts";
 import { Feature } from "../contracts/features.ts";
+import { readNotice } from "../contracts/forwarding.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER, type PeerPort } from "../contracts/host.ts";
 import { isStandalone, type Membership } from "../contracts/membership.ts";
 import type { Application, Leadership, Replication, ReplicationParts, Upstream } from "../contracts/replication.ts";
@@ -226,7 +227,7 @@ export class Replica implements AdminView {
       serve: (upstream, missedNoNotice, leadership) => this.serve(upstream, missedNoNotice, leadership),
       leaderLost: (handedOver) => this.leaderLost(handedOver),
       barrierPassed: (id) => frontend.barrierPassed(id),
-      noticed: (moved) => frontend.sessionMoved(moved.long()),
+      noticed: (moved) => frontend.sessionMoved(readNotice(moved)),
       relayed: (from, payload) => frontend.control.relayed(from, payload),
       forwarded: (origin, entries) => state.sequencer?.forwarded(origin, entries),
       afterForwarded: (origin, reached) => state.sequencer?.afterForwarded(origin, reached),

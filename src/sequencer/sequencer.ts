@@ -4,6 +4,7 @@ import { TurnBudget } from "../base/turn-budget.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Warn } from "../base/warnings.ts";
 import { Feature } from "../contracts/features.ts";
+import { writeNotice } from "../contracts/forwarding.ts";
 import type { Host } from "../contracts/host.ts";
 import type { Membership } from "../contracts/membership.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
@@ -12,7 +13,7 @@ import type { Leadership } from "../contracts/replication.ts";
 import { Code, Op, PASSWORD_BYTES } from "../protocol/codes.ts";
 import type { Outcome } from "../protocol/control.ts";
 import { derivedPassword } from "../protocol/derived-password.ts";
-import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
+import { MalformedError, Reader } from "../protocol/jute.ts";
 import { operationOf } from "../protocol/operations.ts";
 import { type Identity, readIdentity } from "../protocol/records.ts";
 import { hex } from "../protocol/zxid.ts";
@@ -92,6 +93,8 @@ export class Sequencer {
   private readonly containers: ContainerManager;
   private readonly controller: Controller;
   private readonly backlog = new Backlog();
+  /** By origin, how many claims have been taken from the backlog. */
+  private readonly claimsTaken = new Map<number, number>();
   private readonly budget: TurnBudget;
   private readonly nextSlice: TurnTask;
   /** These sessions have ended, though no client waits for that, and are yet to be closed. */
@@ -152,6 +155,7 @@ export class Sequencer {
   originLost(origin: number): void {
     this.tracker.touchAllOf(origin);
     this.backlog.removeAllOf(origin);
+    this.claimsTaken.delete(origin);
     // Nothing more may be proposed in the name of a link that is gone, since its server sends its writes again.
     if (this.closing?.by.origin === origin)
       this.closing = { ...this.closing, by: this.unasked(this.closing.by.session) };
@@ -314,6 +318,7 @@ export class Sequencer {
   }
 
   private claim(origin: number, id: bigint, timeout: number, password: Buffer | null): void {
+    this.claimsTaken.set(origin, (this.claimsTaken.get(origin) ?? 0) + 1);
     const session = this.tracker.get(id);
     if (!session || !isPassword(password, session.password)) return;
     if (session.owner !== undefined && session.owner !== origin) this.tellMoved(session.owner, session);
@@ -325,7 +330,7 @@ export class Sequencer {
   }
 
   private tellMoved(origin: number, { key }: LiveSession): void {
-    this.leadership.notify(origin, new Writer(8).long(key.id).written());
+    this.leadership.notify(origin, writeNotice({ session: key.id, claimsTaken: this.claimsTaken.get(origin) ?? 0 }));
   }
 
   /** Ids look like ZooKeeper's: a byte of the server's id, forty bits of the time, and a counter. */

@@ -188,8 +188,11 @@ function converge(cluster: Cluster, operator: Operator): void {
   const members = () => servers.filter(({ id }) => operator.membership.members.some((member) => member.id === id));
   if (world.dice.chance(0.2)) {
     for (const client of clients) client.vanish();
-    const sessions = () => [...ledger.sessions.values()];
-    cluster.await("all sessions to expire", PROGRESS_MS, () => sessions().every(({ closedAt }) => closedAt));
+    // With a short epoch, one expiry can end it, and the next gives the other sessions a full timeout.
+    const open = () => [...ledger.sessions.values()].filter(({ closedAt }) => !closedAt);
+    for (let left = open(); left.length > 0; left = open()) {
+      cluster.await("another session to expire", PROGRESS_MS, () => left.some(({ closedAt }) => closedAt));
+    }
   }
   cluster.await("every member to serve the whole history", PROGRESS_MS, () =>
     members().every(

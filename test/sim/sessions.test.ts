@@ -92,6 +92,22 @@ test("once a session has moved, its old connection is closed and what it still s
   expect(stage.has(leader, "/stale")).toBe(false);
 });
 
+test("a client that comes straight back is not closed by the notice of its leaving", () => {
+  const stage = new Stage(3);
+  const [leader, home, away] = stage.cast;
+  const client = stage.clientOn(home);
+  stage.network.cut(leader.id, home.id);
+  client.connect(away);
+  stage.until("the move", () => client.isConnected);
+  client.connect(home);
+  stage.world.run(3);
+  const [socket] = client.sockets;
+  stage.network.heal();
+  stage.until("the move back", () => client.isConnected);
+  expect(client.sockets.has(socket)).toBe(true);
+  expect(stage.ask(client, { type: "create", path: "/back", data: "" })).toMatch("/back");
+});
+
 test.each([-1e9, 1e9])("stepping the clocks by %i ms expires nothing and elects no one", (step) => {
   const stage = new Stage(3);
   for (const server of stage.servers) stage.clientOn(server, 200);

@@ -3,7 +3,9 @@ import { expect } from "vitest";
 import { Code } from "../../../src/protocol/codes.ts";
 import type { Acl, Stat } from "../../../src/protocol/records.ts";
 import * as requests from "../../support/requests.ts";
+import { until } from "../../support/until.ts";
 import { type Handshake, type Reply, type WatchEvent, Wire } from "../../support/wire.ts";
+import { askWord } from "../../support/words.ts";
 import { SESSIONS, type Step } from "./script.ts";
 
 /** A connection's logins have no order, in whoAmI or where they stand for an `auth` entry. Other entries keep theirs. */
@@ -74,7 +76,12 @@ export class Player implements AsyncDisposable {
   }
 
   private async connect(session: number, handshake: Handshake = {}): Promise<void> {
-    const wire = await Wire.open(this.ports[this.connections++ % this.ports.length], handshake);
+    const port = this.ports[this.connections++ % this.ports.length];
+    // Either kind hangs up on a client that has seen more than it has applied.
+    const { lastZxid } = handshake;
+    if (lastZxid)
+      await until(async () => BigInt(/^Zxid: (.+)$/m.exec(await askWord(port, "srvr"))?.[1] ?? 0) >= lastZxid);
+    const wire = await Wire.open(port, handshake);
     expect(wire.session.timeout).toBe(30_000);
     if (!handshake.id) this.sessionIds.push(wire.session.id);
     wire.onMessage = (message) => {
