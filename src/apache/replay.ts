@@ -151,7 +151,10 @@ export class Replay implements SnapshotSink {
       const siblings = this.owned.get(owner);
       if (siblings?.delete(node) && siblings.size === 0) this.owned.delete(owner);
       this.withoutAcl.delete(node);
+      const parent = nodes.get(node, Field.parent);
+      this.tree.beginEdit(parent);
       this.tree.remove(node);
+      this.tree.endEdit(parent);
     }
   }
 

@@ -8,6 +8,8 @@ export interface CloseLimits {
   readonly stepHeapBytes: number;
 }
 
+/** A close of this many bytes takes each server some 30 ms. ZooKeeper cannot replicate one of a quarter the size. */
+const MAX_CLOSE_BYTES = 4 * 1024 * 1024;
 /** A slice ends at either of these, which take a few milliseconds. */
 const SLICE_NODES = 2000;
 const SLICE_BYTES = 1024 * 1024;
@@ -29,7 +31,8 @@ export class SessionCloser {
     const { limits, pending, proposer } = this;
     const { id } = by.session;
     const paths = pending.ephemeralsOf(id);
-    if (!this.begun.has(id) && pending.closeFits(id, limits.transactionBytes, limits.stepHeapBytes)) {
+    const maxBytes = Math.min(MAX_CLOSE_BYTES, limits.transactionBytes);
+    if (!this.begun.has(id) && pending.closeFits(id, maxBytes, limits.stepHeapBytes)) {
       proposer.deleteAll(TxnType.closeSession, paths, by);
       return true;
     }

@@ -93,9 +93,9 @@ function create(tree: Tree, transaction: Transactions, change: Change, observer?
   nodes.set(node, Field.dataLength, change.dataLength);
   if (change.kind === Kind.ephemeral) nodes.setLong(node, Field.owner, transaction.session);
   if (change.kind === Kind.ttl) nodes.setLong(node, Field.owner, BigInt(change.ttl));
-  tree.insert(node, view, nameStart, change.dataStart);
 
   tree.beginEdit(parent);
+  tree.insert(node, view, nameStart, change.dataStart);
   nodes.set(parent, Field.counter, change.version);
   nodes.setPair(parent, Field.pzxid, epoch, counter);
   tree.endEdit(parent);
@@ -109,8 +109,8 @@ function remove(tree: Tree, transaction: Transactions, change: Change, node: num
   const parent = nodes.get(node, Field.parent);
   const acl = tree.acl(node).entries;
   const size = nodes.dataSize(node);
-  tree.remove(node);
   tree.beginEdit(parent);
+  tree.remove(node);
   nodes.setPair(parent, Field.pzxid, transaction.epoch, transaction.counter);
   tree.endEdit(parent);
   if (hasQuotas(tree)) recordUsage(tree, change.path, -1, -size);

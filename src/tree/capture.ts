@@ -3,7 +3,7 @@ import { Queue } from "../base/queue.ts";
 import type { SnapshotSource } from "../contracts/state-machine.ts";
 import { MalformedError, Reader, Writer } from "../protocol/jute.ts";
 import type { SharedAcl } from "./acls.ts";
-import { Field, Kind, NO_NODE, type Nodes, RECORD_WORDS, ROOT } from "./nodes.ts";
+import { Field, Kind, NO_NODE, type Nodes, ROOT, STORED_WORDS } from "./nodes.ts";
 import { type ChangeGuard, CONFIG_NODE, type Session, Tree } from "./tree.ts";
 
 const Tag = { summary: 1, acl: 2, session: 3, node: 4 } as const;
@@ -11,7 +11,6 @@ const Tag = { summary: 1, acl: 2, session: 3, node: 4 } as const;
 const CHUNK_BYTES = 256 * 1024;
 const SLOTS_PER_CHUNK = 64 * 1024;
 const MAX_SLOTS = 2 ** 28;
-const STORED_WORDS = RECORD_WORDS - Field.parent;
 /** A value larger than this is not copied ahead of its turn just because its node's record changes. */
 const SMALL_VALUE_BYTES = 512;
 /** What a record that is kept aside takes on the heap. */
@@ -131,19 +130,13 @@ export class TreeCapture implements SnapshotSource, ChangeGuard {
   }
 
   private save(nodes: Nodes, node: number, out: Writer): void {
-    const kept = this.keptRecords.size > 0 ? this.keptRecords.get(node) : undefined;
-    if (kept) this.keptRecords.delete(node);
     this.saved[node] = 1;
-    const at = out
-      .byte(Tag.node)
-      .int(node)
-      .reserve(STORED_WORDS * 4);
-    for (let word = 0; word < STORED_WORDS; word++) {
-      out.view.setInt32(at + word * 4, kept ? kept[word] : nodes.get(node, Field.parent + word));
-    }
-    const cell = nodes.get(node, Field.cell);
-    const length = nodes.get(node, Field.nameLength) + nodes.dataSize(node);
-    out.copy(nodes.slabs.page(cell).view, nodes.slabs.offset(cell), length);
+    const at = out.byte(Tag.node).int(node).length;
+    nodes.writeStored(node, out);
+    const kept = this.keptRecords.size > 0 ? this.keptRecords.get(node) : undefined;
+    if (!kept) return;
+    this.keptRecords.delete(node);
+    for (const [word, value] of kept.entries()) out.view.setInt32(at + word * 4, value);
   }
 }
 

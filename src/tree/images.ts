@@ -91,7 +91,9 @@ export function addImage(tree: Tree, image: NodeImage): number {
   if (image.owner !== 0n) nodes.setLong(node, Field.owner, image.owner);
   nodes.set(node, Field.dataLength, data?.length ?? -1);
   setStat(nodes, node, image);
+  tree.beginEdit(parent);
   tree.insert(node, view, nameStart, nameEnd);
+  tree.endEdit(parent);
   return node;
 }
 

@@ -44,6 +44,7 @@ export const Field = {
   pzxid: 26,
 } as const;
 export const RECORD_WORDS = 28;
+export const STORED_WORDS = RECORD_WORDS - Field.parent;
 
 const SLASH = 0x2f;
 
@@ -184,6 +185,19 @@ export class Nodes {
     for (let field: number = Field.parent, at = start; field < RECORD_WORDS; field++, at += 4) {
       words[base + field] = source.getInt32(at);
     }
+  }
+
+  /** Writes those words, and then the name and the data. */
+  writeStored(node: number, out: Writer): void {
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    const length = words[base + Field.nameLength] + Math.max(0, words[base + Field.dataLength]);
+    let at = out.reserve(STORED_WORDS * 4 + length);
+    const { view } = out;
+    for (let field: number = Field.parent; field < RECORD_WORDS; field++, at += 4)
+      view.setInt32(at, words[base + field]);
+    const cell = words[base + Field.cell];
+    copyBytes(this.slabs.page(cell).view, this.slabs.offset(cell), view, at, length);
   }
 
   /** A hash of all that servers must agree on about a node, its ACL aside. */

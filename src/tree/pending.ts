@@ -26,7 +26,8 @@ export class PendingNode {
 /** An entry takes about this much heap, besides its path. */
 export const ENTRY_WEIGHT = 256;
 const CREATE_WEIGHT = 32;
-const GENERATION_WEIGHT = 1024 * 1024;
+/** It is small enough for entries to be dropped before the collector promotes them. */
+const GENERATION_WEIGHT = 384 * 1024;
 
 class Generation {
   weight = 0;

@@ -67,7 +67,9 @@ export class Tree {
       const acl = name === "config" ? encodeAcl(READ_ONLY_ACL).wire : "";
       const node = tree.draft(parent, viewOf(Buffer.from(name)), 0, name.length, acl, Kind.persistent);
       if (node === CONFIG_NODE) tree.nodes.set(node, Field.aversion, -1);
+      if (parent !== NO_NODE) tree.beginEdit(parent);
       tree.insert(node, viewOf(Buffer.from(name)), 0, 0);
+      if (parent !== NO_NODE) tree.endEdit(parent);
       if (node < QUOTA_NODE) parent = node;
     }
     return tree;
@@ -114,6 +116,7 @@ export class Tree {
     return node;
   }
 
+  /** Call it, and `remove`, within an edit of the parent. */
   insert(node: number, source: DataView, nameStart: number, dataStart: number): void {
     this.admit(node, source, nameStart, dataStart);
     this.weighEphemeral(node, 1);
@@ -213,9 +216,7 @@ export class Tree {
 
   private countChild(parent: number, step: number): void {
     const { nodes } = this;
-    this.beginEdit(parent);
     nodes.add(parent, Field.numChildren, step);
-    this.endEdit(parent);
     for (let ancestor = parent; ancestor !== NO_NODE; ancestor = nodes.get(ancestor, Field.parent)) {
       this.capture?.beforeChange(ancestor);
       nodes.add(ancestor, Field.descendants, step);
