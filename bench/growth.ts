@@ -27,6 +27,7 @@ import {
   startWithKeys,
 } from "./contenders.ts";
 import { drive, type NextRequest, requests } from "./load.ts";
+import { inLanes } from "./storms/storm.ts";
 
 type Figures = Record<string, number | string>;
 const LONG_MS = 600_000;
@@ -101,11 +102,11 @@ async function sessions(kind: Kind, scale: number): Promise<Figures> {
   };
   // A client resumes its session only if it has lost its connection.
   const servedSeconds = await secondsFor(() =>
-    inGroups(wires.length, 100, (index) => wires[index].send(sync()).catch(() => resume(index))),
+    inLanes(wires.length, 100, (index) => wires[index].send(sync()).catch(() => resume(index))),
   );
   for (const wire of wires) wire.close();
   await sleep(2000);
-  const resumeSeconds = await secondsFor(() => inGroups(wires.length, 100, resume));
+  const resumeSeconds = await secondsFor(() => inLanes(wires.length, 100, resume));
   for (const wire of wires) wire.close();
   return { cpuPercent, leaderMiB, servedSeconds, resumeSeconds };
 }

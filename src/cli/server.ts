@@ -1,7 +1,7 @@
-import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { createLog, formatLine, type LogOptions } from "../host/log.ts";
 import { describeLoss, LogOutput } from "../host/log-output.ts";
+import { tuneV8, tuneV8For } from "../host/v8.ts";
 import type { NodeServer } from "../server/server.ts";
 import { startLocalConsole } from "./console.ts";
 import { defineOption } from "./define-option.ts";
@@ -54,15 +54,6 @@ export function registerServer(program: Command): void {
     .action(serve);
 }
 
-/** The flags are V8's own, so they are set only on the release that they were measured with. */
-function tuneV8(): void {
-  if (!process.versions.node.startsWith("20.")) return;
-  // A request's objects die within a turn or two. Letting their space grow costs up to 25 MiB, and buys no speed.
-  setFlagsFromString("--semi-space-growth-factor=1");
-  // A request passes through many small functions, and the usual budget for inlining ends halfway through them.
-  setFlagsFromString("--max-inlined-bytecode-size-cumulative=3000");
-}
-
 async function serve(file: string | undefined, flags: ServerFlags): Promise<never> {
   tuneV8();
   const { logLevel: level, logFormat: format } = flags;
@@ -105,6 +96,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     ]);
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
     const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
+    tuneV8For(config.memory.budgetBytes);
     server = new NodeServer(config, log, { beside: flags.standby ? "standby" : flags.trial ? "trial" : undefined });
     await server.start();
     if (file === undefined && server.replica) {

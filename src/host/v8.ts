@@ -1,0 +1,21 @@
+/** V8's settings for a process that is nothing but a server. docs/performance.md says what each has bought. */
+import { setFlagsFromString } from "node:v8";
+
+/** From this budget on, the collector may trade memory for time. */
+const AMPLE_BUDGET_BYTES = 2 * 2 ** 30;
+
+/** The flags are V8's own, so they are set only on the release that they were measured with. */
+function setFlag(flag: string): void {
+  if (process.versions.node.startsWith("20.")) setFlagsFromString(flag);
+}
+
+/** Call it before the server's modules load, which would grow the space for new objects. */
+export function tuneV8(): void {
+  // A request's objects die within a turn or two. Letting their space grow costs up to 25 MiB, and buys no speed.
+  setFlag("--semi-space-growth-factor=1");
+}
+
+export function tuneV8For(budgetBytes: number): void {
+  // Socket buffers count as growth of the heap, which is small. So large values would cause a full collection every 17 MiB.
+  if (budgetBytes >= AMPLE_BUDGET_BYTES) setFlag("--heap-growing-percent=300");
+}
