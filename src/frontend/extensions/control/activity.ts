@@ -9,9 +9,9 @@ import { Column, type Sample, type Use } from "./busy-paths.ts";
 import type { Tally } from "./tally.ts";
 
 /** Above this rate only samples are counted, so that counting takes a small part of a core at any load. */
-const COUNTS_PER_MS = 10;
+const COUNTS_PER_MS = 3;
 /** A flood does not wait for the next tick to be noticed. */
-const MAX_COUNTS_PER_TICK = 2000;
+const MAX_COUNTS_PER_TICK = 600;
 const SLASH = 0x2f;
 /** Each part of a multi starts with its opcode, a flag and a code. */
 const PART_HEADER_BYTES = 9;

@@ -74,15 +74,26 @@ export class BusyPaths {
     return way < 0 ? undefined : this.pathAt(first + way);
   }
 
-  *rows(): Generator<Counts & { path: string }> {
+  /** Few of them are shown, so `pathAt` makes the text of those alone. */
+  rows(): (Counts & { slot: number })[] {
+    const { counts } = this;
+    const rows: (Counts & { slot: number })[] = [];
     for (let slot = 0; slot < SLOTS; slot++) {
       if (this.lengths[slot] === 0) continue;
-      const [reads, writes, events, bytes, errors] = this.counts.subarray(slot * COLUMNS);
-      yield { path: this.pathAt(slot), reads, writes, bytes, events, errors };
+      const row = slot * COLUMNS;
+      rows.push({
+        slot,
+        reads: counts[row + Column.reads],
+        writes: counts[row + Column.writes],
+        bytes: counts[row + Column.bytes],
+        events: counts[row + Column.events],
+        errors: counts[row + Column.errors],
+      });
     }
+    return rows;
   }
 
-  private pathAt(slot: number): string {
+  pathAt(slot: number): string {
     const length = this.lengths[slot];
     const text = this.texts.toString("utf8", slot * TEXT_BYTES, slot * TEXT_BYTES + Math.min(length, TEXT_BYTES));
     return `${text}${length > TEXT_BYTES ? "…" : ""}${this.isParent[slot] ? "*" : ""}`;

@@ -90,7 +90,10 @@ export class Tally {
       total: this.total,
       sessions: first(sessions, sort, rows),
       addresses: first(addresses, sort, rows),
-      paths: first([...this.paths.rows()], sort, rows),
+      paths: first(this.paths.rows(), sort, rows).map(({ slot, ...counts }) => ({
+        path: this.paths.pathAt(slot),
+        ...counts,
+      })),
     };
   }
 
