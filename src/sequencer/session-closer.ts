@@ -8,7 +8,7 @@ export interface CloseLimits {
   readonly stepHeapBytes: number;
 }
 
-/** A close of this many bytes takes each server some 30 ms. ZooKeeper cannot replicate one of a quarter the size. */
+/** A close of this many bytes takes each server some 30 ms. */
 const MAX_CLOSE_BYTES = 4 * 1024 * 1024;
 /** A slice ends at either of these, which take a few milliseconds. */
 const SLICE_NODES = 2000;
