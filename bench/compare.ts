@@ -11,12 +11,14 @@ import type { Kind } from "../test/support/server-process.ts";
 import { type Bar, drawChart } from "./chart.ts";
 import {
   contender,
+  cpuSeconds,
   fill,
   followersFirst,
   KINDS,
   median,
   readsAndWrites,
   residentMiB,
+  secondsFor,
   startWithKeys,
 } from "./contenders.ts";
 import { drive, type Outcome } from "./load.ts";
@@ -37,38 +39,59 @@ const SECONDS = 2;
 /** A third more than ZooKeeper's live data. */
 const TIGHT_HEAP = "600m";
 
+interface Sample extends Outcome {
+  /** The busiest server's CPU time, over all requests to the ensemble. */
+  cpuMicros: number;
+}
+
 async function throughput(name: keyof typeof LOADS): Promise<Bar> {
   const { servers, clients, depth, reads, bytes, label } = LOADS[name];
   await using zabra = await startWithKeys(contender("zabra", servers), bytes);
   await using zookeeper = await startWithKeys(contender("zookeeper", servers), bytes);
-  const run = async (kind: Kind, seconds: number) => {
-    const ports = await followersFirst({ zabra, zookeeper }[kind]);
-    return drive({ ports, clients, depth, seconds, next: readsAndWrites(reads, bytes) });
+  const run = async (kind: Kind, seconds: number): Promise<Sample> => {
+    const ensemble = { zabra, zookeeper }[kind];
+    const ports = await followersFirst(ensemble);
+    const before = ensemble.servers.map(cpuSeconds);
+    const outcome = await drive({ ports, clients, depth, seconds, next: readsAndWrites(reads, bytes) });
+    const busiest = Math.max(...ensemble.servers.map((server, index) => cpuSeconds(server) - before[index]));
+    return { ...outcome, cpuMicros: (1e6 * busiest) / (outcome.perSecond * seconds) };
   };
   for (const kind of KINDS) await run(kind, WARM_UP_SECONDS[kind]);
-  const pairs: Record<Kind, Outcome>[] = [];
+  const pairs: Record<Kind, Sample>[] = [];
   while (pairs.length < PAIRS)
     pairs.push({ zabra: await run("zabra", SECONDS), zookeeper: await run("zookeeper", SECONDS) });
 
   const ratio = median(pairs.map((pair) => pair.zabra.perSecond / pair.zookeeper.perSecond));
   const sides = KINDS.map((kind) => {
-    const perSecond = Math.round(median(pairs.map((pair) => pair[kind].perSecond))).toLocaleString("en");
-    return `${kind} ${perSecond}/s, p99 ${median(pairs.map((pair) => pair[kind].p99Ms)).toFixed(1)} ms`;
+    const middle = (figure: keyof Sample): number => median(pairs.map((pair) => pair[kind][figure]));
+    const perSecond = Math.round(middle("perSecond")).toLocaleString("en");
+    return `${kind} ${perSecond}/s, p99 ${middle("p99Ms").toFixed(1)} ms, ${middle("cpuMicros").toFixed(2)} µs of CPU`;
   });
   console.log(`${name.padEnd(11)} ${ratio.toFixed(2)}x   ${sides.join("; ")}`);
   return { label, ratio };
 }
 
-async function memory(): Promise<Bar> {
-  const peaks: number[] = [];
-  for (const kind of KINDS) {
-    await using ensemble = await startWithKeys(contender(kind, 1, TIGHT_HEAP));
-    await fill(await followersFirst(ensemble), 1_000_000);
-    peaks.push(residentMiB(ensemble.servers[0], "VmHWM"));
-  }
-  const ratio = peaks[1] / peaks[0];
-  console.log(`${"memory".padEnd(11)} ${ratio.toFixed(2)}x   zabra ${peaks[0]} MiB; zookeeper ${peaks[1]} MiB`);
-  return { label: "Znodes per MiB of memory", ratio };
+/** Fills one server with a million znodes, kills it, and starts it again. */
+async function footprint(kind: Kind): Promise<number[]> {
+  await using ensemble = await startWithKeys(contender(kind, 1, TIGHT_HEAP));
+  const [server] = ensemble.servers;
+  const { maxMs } = await fill([server.port], 1_000_000);
+  const peakMiB = residentMiB(server, "VmHWM");
+  await server.kill();
+  return [peakMiB, 1000 * (await secondsFor(() => server.start().serving())), maxMs];
+}
+
+async function memory(): Promise<Bar[]> {
+  const [ours, theirs] = [await footprint("zabra"), await footprint("zookeeper")];
+  const ratios = ["memory, MiB", "restart, ms", "stall, ms"].map((name, index) => {
+    const [zabra, zookeeper] = [ours[index], theirs[index]].map(Math.round);
+    console.log(`${name.padEnd(11)} ${(zookeeper / zabra).toFixed(2)}x   zabra ${zabra}; zookeeper ${zookeeper}`);
+    return zookeeper / zabra;
+  });
+  return [
+    { label: "Znodes per MiB of memory", ratio: ratios[0] },
+    { label: "Speed of a restart", ratio: ratios[1] },
+  ];
 }
 
 const cases = [...Object.keys(LOADS), "memory"];
@@ -78,7 +101,8 @@ if (unknown) throw new Error(`There is no case ${unknown}. Choose from ${cases.j
 
 const bars: Bar[] = [];
 for (const name of chosen.length > 0 ? chosen : cases) {
-  bars.push(name === "memory" ? await memory() : await throughput(name as keyof typeof LOADS));
+  if (name === "memory") bars.push(...(await memory()));
+  else bars.push(await throughput(name as keyof typeof LOADS));
 }
 if (chosen.length === 0) {
   const chart = drawChart("Zabra as a multiple of tuned Apache ZooKeeper", bars);
