@@ -176,23 +176,24 @@ const floodWatches: Load = {
   },
 };
 
-const largeAcl: Load = {
+/** 2,560 small changes to a node with an ACL of 900 kB, pipelined in requests of `each`. */
+const largeAcl = (each: number): Load => ({
   needsMiB: 300,
   seconds: 240,
   async prepare(storm) {
     const wire = await storm.open();
     const users = times(900, (n) => ({ perms: 1, scheme: "digest", id: `${String(n).padStart(980, "u")}:x` }));
     await wire.ok(r.create("/a", "", { acl: [...OPEN_ACL, ...users] }));
-    const multi = r.multi(times(64, () => r.setData("/a", "")));
+    const multi = r.multi(times(each, () => r.setData("/a", "")));
     return async () => {
       // A multi that is too large for a transaction's share of the memory gets BadArguments.
       const send = () => accepts(wire, multi, Code.BadArguments).catch(unlessHungUp);
-      const outcomes = await Promise.all(times(storm.scaled(40), send));
+      const outcomes = await Promise.all(times(storm.scaled(2560 / each), send));
       const served = outcomes.filter(Boolean).length;
       return { served, refused: outcomes.length - served };
     };
   },
-};
+});
 
 const TREE_BYTES = 296 * MIB;
 
@@ -257,7 +258,8 @@ export const LOADS = {
   "slow-disk": slowDisk,
   "expire-small-heap": expireInSmallHeap,
   "flood-watches": floodWatches,
-  "large-acl": largeAcl,
+  "large-acl": largeAcl(64),
+  "large-acl-singly": largeAcl(1),
   snapshot: takeSnapshot,
   fragment,
 } satisfies Record<string, Load>;

@@ -9,6 +9,8 @@ export const Feature = {
   keptConnections: 2,
   /** It relays operators' requests, and honours their kills, limits and settings. */
   control: 4,
+  /** Its feeds follow a change's reference to a long ACL earlier in the transaction. */
+  aclReferences: 8,
 } as const;
 
 export const OWN_FEATURES: number = Object.values(Feature).reduce((all: number, feature) => all | feature, 0);

@@ -2,7 +2,6 @@ import type { AuditEntry } from "../contracts/audit.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError } from "../protocol/jute.ts";
 import { fromByteString } from "../protocol/paths.ts";
-import { decodeAcl } from "../tree/acls.ts";
 import { isCreate, type Transactions, TxnType } from "../tree/transactions.ts";
 import { CONFIG_PATH } from "../tree/tree.ts";
 import { readMulti, WriteRequest } from "../tree/write-requests.ts";
@@ -20,7 +19,7 @@ export function* auditEntries(transaction: Transactions, request: Request | unde
   transaction.rewind();
   for (let change = transaction.nextChange(); change; change = transaction.nextChange()) {
     if (change.type === TxnType.check) continue;
-    const acl = isCreate(change.type) || change.type === TxnType.setACL ? decodeAcl(change.aclWire).entries : undefined;
+    const acl = isCreate(change.type) || change.type === TxnType.setACL ? change.acl.entries : undefined;
     yield { zxid, session, client, op: change.type, path: fromByteString(change.path), acl, code: Code.Ok };
   }
 }

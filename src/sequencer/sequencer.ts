@@ -17,6 +17,7 @@ import { MalformedError, Reader } from "../protocol/jute.ts";
 import { operationOf } from "../protocol/operations.ts";
 import { type Identity, readIdentity } from "../protocol/records.ts";
 import { hex } from "../protocol/zxid.ts";
+import { AclReferences } from "../tree/acl-references.ts";
 import type { AccessRules } from "../tree/acls.ts";
 import { isClosing, isKilled } from "../tree/closing-sessions.ts";
 import { isPassword } from "../tree/passwords.ts";
@@ -116,7 +117,8 @@ export class Sequencer {
     const { rules, awake, database, host, pulse, settings, warn } = parts;
     const { tree } = database;
     this.tracker = new SessionTracker(awake, settings.tickTime);
-    this.preparer = new Preparer(tree, rules, settings, warn, pulse, parts.host.meter);
+    const references = new AclReferences(() => (leadership.features & Feature.aclReferences) !== 0);
+    this.preparer = new Preparer(tree, rules, settings, warn, pulse, host.meter, references);
     this.window = new ProposalWindow(settings.limits.transactionBytes);
     this.proposer = new Proposer(leadership, this.preparer, this.window);
     this.closer = new SessionCloser(settings.limits, host.clock, this.preparer.pending, this.proposer);

@@ -3,6 +3,7 @@ import { ANY_VERSION, Code, CreateFlag, MAX_TTL_MS, Op, Permission } from "../pr
 import { MalformedError, type Reader, viewOf, type Writer } from "../protocol/jute.ts";
 import { fromByteString, parentPath, pathFault } from "../protocol/paths.ts";
 import { type Acl, type Identity, OPEN_ACL } from "../protocol/records.ts";
+import { AclReferences } from "./acl-references.ts";
 import { type AccessRules, type EncodedAcl, encodeAcl, OPEN } from "./acls.ts";
 import { CONTROLS_PATH, isControlsAcl } from "./controls.ts";
 import { DoomedSubtrees } from "./doomed-subtree.ts";
@@ -10,6 +11,7 @@ import { Field, Kind } from "./nodes.ts";
 import { type PendingNode, PendingTree } from "./pending.ts";
 import { hasQuotas, quotaBreach } from "./quotas.ts";
 import {
+  beginChange,
   beginTransaction,
   type ChangeType,
   NO_DATA,
@@ -68,6 +70,7 @@ export class Preparer {
     private readonly warn: (topic: string, message: string) => void,
     private readonly pulse: () => void = () => {},
     private readonly meter?: Meter,
+    private readonly references = new AclReferences(() => true),
   ) {
     this.pending = new PendingTree(tree);
   }
@@ -77,6 +80,7 @@ export class Preparer {
     const start = beginTransaction(out, TxnType.multi, by);
     this.start = start;
     this.doomed = undefined;
+    this.references.beginTransaction();
     try {
       if (op === Op.multi) this.multi(readMulti(body), by, out, start);
       else {
@@ -115,6 +119,7 @@ export class Preparer {
     out: Writer,
   ): void {
     const start = beginTransaction(out, type, by);
+    this.references.beginTransaction();
     for (const path of paths) {
       this.countChange();
       this.unlink(type === TxnType.closeSession ? TxnType.delete : type, path, out);
@@ -293,7 +298,7 @@ export class Preparer {
 
   private unlink(type: ChangeType, path: string, out: Writer): void {
     const node = this.pending.at(path);
-    writeChange(out, type, path, NO_DATA, node.acl.wire, node.version, node.kind);
+    this.references.write(beginChange(out, type, path, NO_DATA, node.version, node.kind), node.acl);
     node.kind = Kind.free;
     this.pending.at(parentPath(path)).numChildren--;
   }
@@ -308,7 +313,7 @@ export class Preparer {
     node.version = nextVersion(node.version);
     node.dataSize = dataSize;
     if (node.kind === Kind.ttl) node.mtime = by.time;
-    writeChange(out, TxnType.setData, path, request, node.acl.wire, node.version, node.kind);
+    this.references.write(beginChange(out, TxnType.setData, path, request, node.version, node.kind), node.acl);
     return Code.Ok;
   }
 

@@ -3,6 +3,8 @@
  * the layout. The readers here are reusable cursors that point into a batch, so applying allocates nothing.
  */
 import { Reader, type Writer } from "../protocol/jute.ts";
+import { followReference, LONG_ACL_BYTES } from "./acl-references.ts";
+import { decodeAcl, type EncodedAcl } from "./acls.ts";
 import { Kind } from "./nodes.ts";
 
 /** What one change does to one node. The numbers are those of ZooKeeper's transactions, and each fits a signed byte. */
@@ -94,9 +96,20 @@ export function writeChange(
   kind: number,
   ttl = 0,
 ): void {
-  out.byte(type).byte(kind).int(version);
-  out.byteString(path).span(data.source, data.dataStart, data.dataLength).byteString(aclWire);
+  beginChange(out, type, path, data, version, kind).byteString(aclWire);
   if (kind === Kind.ttl && isCreate(type)) out.safeLong(ttl);
+}
+
+/** Writes the fields before the ACL. */
+export function beginChange(
+  out: Writer,
+  type: ChangeType,
+  path: string,
+  data: Span,
+  version: number,
+  kind: number,
+): Writer {
+  return out.byte(type).byte(kind).int(version).byteString(path).span(data.source, data.dataStart, data.dataLength);
 }
 
 export function isCreate(type: number): type is TypeOf<"create" | "create2" | "createContainer" | "createTTL"> {
@@ -123,8 +136,10 @@ export class Change {
   pathLength = 0;
   dataStart = 0;
   dataLength = 0;
-  private aclStart = 0;
+  private aclField = 0;
   private aclLength = 0;
+  /** By their fields' offsets. Many changes may refer to one. */
+  private longAcls: Map<number, EncodedAcl> | undefined = undefined;
 
   constructor(readonly reader: Reader) {}
 
@@ -137,10 +152,20 @@ export class Change {
     return this.dataLength < 0 ? null : this.reader.bytes.subarray(this.dataStart, this.dataStart + this.dataLength);
   }
 
-  /** The node's ACL after the change, or its last one for a delete. */
+  /** The bytes of `acl`, as a byte string. */
   get aclWire(): string {
     if (this.aclLength === 0) return "";
-    return this.reader.bytes.toString("latin1", this.aclStart, this.aclStart + this.aclLength);
+    const { bytes } = this.reader;
+    const field = followReference(bytes, this.aclField);
+    return bytes.toString("latin1", field + 4, field + 4 + bytes.readInt32BE(field));
+  }
+
+  /** The node's ACL after the change, or its last one for a delete. */
+  get acl(): EncodedAcl {
+    const field = followReference(this.reader.bytes, this.aclField);
+    const acl = this.longAcls?.get(field) ?? decodeAcl(this.aclWire);
+    if (acl.wire.length >= LONG_ACL_BYTES) this.longAcls = (this.longAcls ?? new Map()).set(field, acl);
+    return acl;
   }
 
   read(): void {
@@ -152,8 +177,9 @@ export class Change {
     this.pathStart = reader.skip(this.pathLength);
     this.dataLength = reader.span();
     this.dataStart = reader.offset - Math.max(0, this.dataLength);
+    this.aclField = reader.offset;
     this.aclLength = reader.int();
-    this.aclStart = reader.skip(this.aclLength);
+    reader.skip(this.aclLength);
     if (this.kind === Kind.ttl && isCreate(this.type)) this.ttl = reader.safeLong();
   }
 }

@@ -151,6 +151,25 @@ describe("the change feed", () => {
     expect(await read(ann)).toHaveLength(8);
   });
 
+  test("judges each change of a multi by its node's long ACL, which the log holds once", async () => {
+    await using ensemble = await startEnsemble({ size: 1 });
+    await using ann = await connect(ensemble.connectString, { auth: [{ scheme: "digest", credentials: "ann:pw" }] });
+    await using stranger = await connect(ensemble.connectString);
+    const padding = { perms: Permission.read, scheme: "digest", id: `${"u".repeat(2000)}:x` };
+    await ann.create("/closed", "", { acl: [...ACL.creator, padding] });
+    await ann.create("/open", "", { acl: [...ACL.open, padding] });
+    const after = ann.lastZxid;
+    const paths = ["/closed", "/open"];
+    await ann.multi([
+      ...paths.map((path) => ({ op: "setData", path, data: "x" }) as const),
+      ...paths.map((path) => ({ op: "delete", path }) as const),
+    ]);
+    await ann.create("/end");
+    const read = async (zk: typeof ann) => (await readUntil(zk.changes("/", { after }), atEnd)).map(show);
+    expect(await read(stranger)).toEqual(["dataChanged /open=x +", "deleted /open", "created /end="]);
+    expect(await read(ann)).toHaveLength(5);
+  });
+
   test("fetches history from another server, and names the oldest zxid when all lack it", async () => {
     const purging = { snapCount: 50, preAllocSize: 16, "autopurge.purgeInterval": 1, "zabra.logRetainBytes": 0 };
     await using ensemble = await Ensemble.start({ size: 3, settings: ({ id }) => (id === 3 ? {} : purging) });

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { askControl } from "../../src/client/control.ts";
-import { connect } from "../../src/client/index.ts";
+import { ACL, connect, Permission } from "../../src/client/index.ts";
 import { listFiles } from "../../src/storage/files.ts";
 import { ReadOnlyFolder } from "../../src/tools/open-folders.ts";
 import { SteadyWriter } from "../server/steady-writer.ts";
@@ -175,4 +175,43 @@ test.each(["client", "server"])("the change feed works when only the %s is the r
     if (type === "created") await server.restart().then(() => zk.delete("/app/node"));
   }
   expect(seen).toEqual(["existing /app", "progress /app", "created /app/node", "deleted /app/node"]);
+});
+
+/** Changes a node with a long ACL three times in one multi, and returns the zxid before that. */
+async function repeatLongAcl(server: ServerProcess, path: string): Promise<bigint> {
+  await using zk = await connect(server.address);
+  const acl = [...ACL.open, { perms: Permission.read, scheme: "digest", id: `${"u".repeat(2000)}:x` }];
+  const { stat } = await zk.create2(path, "", { acl });
+  await zk.multi(["1", "2", "3"].map((data) => ({ op: "setData", path, data })));
+  await zk.create(`${path}/end`);
+  return stat.czxid;
+}
+
+async function valuesInFeed(server: ServerProcess, path: string, after: bigint): Promise<string> {
+  await using zk = await connect(server.address);
+  await zk.sync();
+  let values = "";
+  for await (const { type, data } of zk.changes(path, { after })) {
+    if (type === "created") break;
+    values += data ?? "";
+  }
+  return values;
+}
+
+test("references to long ACLs wait for the last member, and the release still applies them", async () => {
+  await using ensemble = await Ensemble.create({ size: 3 });
+  const [old, ...others] = ensemble.servers;
+  old.main = release.main;
+  await ensemble.startAll();
+  expect(await valuesInFeed(old, "/a", await repeatLongAcl(await leaderAmong(ensemble, others), "/a"))).toBe("123");
+
+  await switchTo(ZABRA_MAIN, old);
+  const leader = await leaderAmong(ensemble, others);
+  await until(async () => (await ensembleFeatures(leader)) !== 0);
+  const after = await repeatLongAcl(leader, "/b");
+  expect(await valuesInFeed(old, "/b", after)).toBe("123");
+
+  await switchTo(release.main, old);
+  expect(await valuesInFeed(old, "/b", after)).toBe("1");
+  await expectEqualDigests(ensemble);
 });

@@ -203,14 +203,14 @@ test.each([
   acl.push({ perms: Permission.read, scheme: "digest", id: `${"u".repeat(500_000)}:hash` });
   const create = r.create("/guarded", "", { acl });
   if (isThere) storm.ask(writer, create);
-  const multis = times(24, () => r.multi(times(4, () => r.setData("/guarded", ""))));
+  const multis = times(96, () => r.multi(times(4, () => r.setData("/guarded", ""))));
   writer.send(Buffer.concat([...(isThere ? [] : [create]), ...multis].map(frameOf)));
   let most = 0;
   around(store.constructor, "append", ({ bytes }) => {
     most = Math.max(most, store.unsyncedBytes + bytes.length);
   });
   storm.settle();
-  expect(received(writer)).toHaveLength(isThere ? 24 : 25);
+  expect(received(writer)).toHaveLength(isThere ? 96 : 97);
   expect(most).toBeLessThan(11 * MIB);
 });
 

@@ -5,7 +5,7 @@ import type { Batch } from "../../contracts/batch.ts";
 import { Permission } from "../../protocol/codes.ts";
 import { ChangeType } from "../../protocol/extensions.ts";
 import type { Writer } from "../../protocol/jute.ts";
-import { decodeAcl, type EncodedAcl } from "../../tree/acls.ts";
+import type { EncodedAcl } from "../../tree/acls.ts";
 import { Field, NO_NODE } from "../../tree/nodes.ts";
 import { type Change, isCreate, isDelete, Transactions, TxnType } from "../../tree/transactions.ts";
 import type { Tree } from "../../tree/tree.ts";
@@ -39,7 +39,7 @@ export function writeChanges(
   const mayRead = ({ wire, entries }: EncodedAcl): boolean =>
     wire === "" || authority.permits(entries, Permission.read, interest.connection.login.identities);
   const mayReadThenAndNow = (change: Change, zxid: bigint): boolean => {
-    if (!mayRead(decodeAcl(change.aclWire))) return false;
+    if (!mayRead(change.acl)) return false;
     const node = tree.nodes.find(change.reader.view, change.pathStart, change.pathLength);
     // A node that was created later merely has the same path.
     return node === NO_NODE || mayRead(tree.acl(node)) || tree.nodes.getLong(node, Field.czxid) > zxid;

@@ -9,7 +9,6 @@ import { hex } from "../../protocol/zxid.ts";
 import { catchDamage, DamageError, type DataFile, listFiles } from "../../storage/files.ts";
 import { SegmentReader } from "../../storage/segments.ts";
 import { readState } from "../../storage/state-file.ts";
-import { decodeAcl } from "../../tree/acls.ts";
 import type { Change, Transaction } from "../../tree/logged-changes.ts";
 import { Kind } from "../../tree/nodes.ts";
 import { isCreate, isDelete, NO_ORIGIN, type Change as StoredChange, Transactions } from "../../tree/transactions.ts";
@@ -77,7 +76,7 @@ export function* transactionsOf(batch: Batch): Generator<Transaction> {
 function changeOf(change: StoredChange, session: bigint): Change {
   const { type, data, version } = change;
   const path = fromByteString(change.path);
-  const acl = decodeAcl(change.aclWire).entries;
+  const acl = change.acl.entries;
   if (isCreate(type)) {
     const owner = ownerField(change.kind, change.kind === Kind.ttl ? BigInt(change.ttl) : session);
     return { type: "create", path, data, acl, owner, parentCounter: version };

@@ -47,7 +47,8 @@ test.each([
 });
 
 test.each([
-  { name: "large-acl", scale: 0.25, limitMiB: 400, counts: { served: 10 } },
+  { name: "large-acl", scale: 0.25, limitMiB: 200, counts: { served: 10 } },
+  { name: "large-acl-singly", scale: 0.25, limitMiB: 400, counts: { served: 640 } },
   { name: "fragment", scale: 0.5, limitMiB: 200, counts: { refused: 0 } },
 ] as const)("$name takes less than $limitMiB MiB", async ({ name, scale, limitMiB, counts }) => {
   const report = await weather(name, { scale });
