@@ -54,7 +54,8 @@ test("a session with 50,000 ephemerals closes, and they stay gone", async () => 
 test("a session whose ephemerals take longer to delete than a leader may be silent closes with no election", async () => {
   await using ensemble = await Ensemble.start({ size: 3 });
   const owner = await open(await ensemble.follower());
-  const thousand = r.multi(times(1000, () => r.create("/worker-", "", { flags: 3 })));
+  // The paths are short, so that all of them fit into one step.
+  const thousand = r.multi(times(1000, () => r.create("/w", "", { flags: 3 })));
   await pump(owner, 300, 2, () => thousand);
   const { lastZxid } = owner;
   expect(await owner.send(r.closeSession())).toMatchObject({ code: 0, zxid: lastZxid + 1n });
