@@ -60,7 +60,7 @@ function faultsOf({ failure, polite, peakMiB }: Report, { capped }: Terms): stri
 async function runCase(name: LoadName, terms: Terms): Promise<void> {
   const { kind, scale, capped } = terms;
   const title = [name, `${scale}x`, capped ? `${CAP_MIB} MiB` : "none", kind];
-  if (!capped && 3 * LOADS[name].needsMiB * scale > freemem() / 2 ** 20) {
+  if (!capped && 3 * LOADS[name].needsMiB[kind] * scale > freemem() / 2 ** 20) {
     printRow([...title, ...Array(6).fill("-"), "not run: this machine has too little memory"]);
     return;
   }

@@ -72,7 +72,7 @@ async function massExpiry(storm: Storm, sessions: number, each: number, pathByte
 }
 
 const restoreWatches: Load = {
-  needsMiB: 700,
+  needsMiB: { zabra: 320, zookeeper: 700 },
   async prepare(storm) {
     const wire = await begin(storm);
     const data = (await createAll(wire, { count: 5000 })).map((n) => pathOf(n));
@@ -82,7 +82,7 @@ const restoreWatches: Load = {
 };
 
 const listChildren: Load = {
-  needsMiB: 500,
+  needsMiB: { zabra: 160, zookeeper: 500 },
   async prepare(storm) {
     await createAll(await begin(storm), { count: 40_000, pathBytes: 27 });
     const clients = await storm.crowd(storm.scaled(800));
@@ -94,10 +94,12 @@ const listChildren: Load = {
   },
 };
 
-const fanOut: Load = {
-  needsMiB: 1500,
+/** The multi is one step. With `earlierCreates` it finds the servers' code for creates compiled already. */
+const fanOut = (earlierCreates: number): Load => ({
+  needsMiB: { zabra: 160, zookeeper: 1500 },
   async prepare(storm) {
     const writer = await begin(storm);
+    await createAll(writer, { first: 10_000, count: earlierCreates });
     const watchers = await storm.crowd(storm.scaled(500));
     await Promise.all(watchers.map((wire) => wire.ok(r.addWatch("/storm", AddWatchMode.recursive))));
     const paths = times(10_000, (n) => pathOf(n));
@@ -113,10 +115,10 @@ const fanOut: Load = {
       return { served, refused: watchers.length - served };
     };
   },
-};
+});
 
 const slowDisk: Load = {
-  needsMiB: 50,
+  needsMiB: { zabra: 50, zookeeper: 50 },
   slowDisks: true,
   async prepare(storm) {
     const disk = storm.disks.get(storm.leader);
@@ -146,7 +148,7 @@ const slowDisk: Load = {
 };
 
 const expireInSmallHeap: Load = {
-  needsMiB: 700,
+  needsMiB: { zabra: 450, zookeeper: 700 },
   smallHeap: true,
   async prepare(storm) {
     const expire = await massExpiry(storm, storm.scaled(320), 1000, 600);
@@ -160,7 +162,7 @@ const expireInSmallHeap: Load = {
 };
 
 const floodWatches: Load = {
-  needsMiB: 100,
+  needsMiB: { zabra: 100, zookeeper: 100 },
   smallHeap: true,
   async prepare(storm) {
     const wire = await storm.open();
@@ -178,7 +180,7 @@ const floodWatches: Load = {
 
 /** 2,560 small changes to a node with an ACL of 900 kB, pipelined in requests of `each`. */
 const largeAcl = (each: number): Load => ({
-  needsMiB: 300,
+  needsMiB: { zabra: 150, zookeeper: 300 },
   seconds: 240,
   async prepare(storm) {
     const wire = await storm.open();
@@ -198,7 +200,7 @@ const largeAcl = (each: number): Load => ({
 const TREE_BYTES = 296 * MIB;
 
 const takeSnapshot: Load = {
-  needsMiB: 900,
+  needsMiB: { zabra: 760, zookeeper: 900 },
   // With a short log, a follower that stays away for three snapshots needs one itself.
   settings: (scale) => ({
     snapSizeLimitInKb: Math.ceil((TREE_BYTES * scale) / 3 / 1024),
@@ -228,7 +230,7 @@ const takeSnapshot: Load = {
 };
 
 const fragment: Load = {
-  needsMiB: 500,
+  needsMiB: { zabra: 170, zookeeper: 500 },
   settings: (scale) => ({ "zabra.maxTreeBytes": Math.ceil(64 * MIB * scale) }),
   async prepare(storm) {
     const wire = await begin(storm);
@@ -249,12 +251,22 @@ const fragment: Load = {
 };
 
 export const LOADS = {
-  "expire-50": { needsMiB: 600, prepare: (storm) => massExpiry(storm, storm.scaled(50), 10_000) },
-  "expire-500": { needsMiB: 600, prepare: (storm) => massExpiry(storm, storm.scaled(500), 1000) },
-  "long-paths": { needsMiB: 400, prepare: (storm) => massExpiry(storm, 1, storm.scaled(2000), 16_400) },
+  "expire-50": {
+    needsMiB: { zabra: 250, zookeeper: 600 },
+    prepare: (storm) => massExpiry(storm, storm.scaled(50), 10_000),
+  },
+  "expire-500": {
+    needsMiB: { zabra: 250, zookeeper: 600 },
+    prepare: (storm) => massExpiry(storm, storm.scaled(500), 1000),
+  },
+  "long-paths": {
+    needsMiB: { zabra: 150, zookeeper: 400 },
+    prepare: (storm) => massExpiry(storm, 1, storm.scaled(2000), 16_400),
+  },
   "restore-watches": restoreWatches,
   "list-children": listChildren,
-  "fan-out": fanOut,
+  "fan-out": fanOut(0),
+  "fan-out-warm": fanOut(20_000),
   "slow-disk": slowDisk,
   "expire-small-heap": expireInSmallHeap,
   "flood-watches": floodWatches,

@@ -1,7 +1,7 @@
 import { Code } from "../../src/protocol/codes.ts";
 import type { Ensemble } from "../../test/support/ensemble.ts";
 import * as r from "../../test/support/requests.ts";
-import type { ServerProcess, Settings } from "../../test/support/server-process.ts";
+import type { Kind, ServerProcess, Settings } from "../../test/support/server-process.ts";
 import type { SlowDisk } from "../../test/support/slow-disk.ts";
 import { until } from "../../test/support/until.ts";
 import { HungUp, Wire } from "../../test/support/wire.ts";
@@ -10,8 +10,8 @@ import { HungUp, Wire } from "../../test/support/wire.ts";
 export type Counts = Record<string, number>;
 
 export interface Load {
-  /** Roughly what the hungrier contender needs for each server at size one. */
-  readonly needsMiB: number;
+  /** Roughly what each server needs at size one. */
+  readonly needsMiB: Record<Kind, number>;
   /** It always runs with the heap of a 512 MiB container. */
   readonly smallHeap?: boolean;
   readonly slowDisks?: boolean;
