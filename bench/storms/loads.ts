@@ -231,7 +231,11 @@ const takeSnapshot: Load = {
 
 const fragment: Load = {
   needsMiB: { zabra: 170, zookeeper: 500 },
-  settings: (scale) => ({ "zabra.maxTreeBytes": Math.ceil(64 * MIB * scale) }),
+  settings: (scale, budgetBytes = Infinity) => {
+    const limit = Math.ceil(64 * MIB * scale);
+    // This setting overrules the budget, so it is left out where it would ask for more.
+    return { "zabra.maxTreeBytes": limit < budgetBytes / 2 ? limit : undefined };
+  },
   async prepare(storm) {
     const wire = await begin(storm);
     return async () => {

@@ -48,11 +48,12 @@ async function createEnsemble(load: Load, terms: Terms): Promise<Ensemble> {
   const { kind, scale, capped, main, heapMiB = SMALL_HEAP_MIB, capMiB = CAP_MIB } = terms;
   const isSmall = capped || load.smallHeap;
   const options = contender(kind, 3, isSmall ? `${heapMiB}m` : scale > 1 ? "6g" : "2g");
+  const budgetBytes = capped ? capMiB * 2 ** 20 : undefined;
   const settings = {
     minSessionTimeout: SHORT_SESSION_MS,
     maxSessionTimeout: LONG_SESSION_MS,
-    "zabra.memoryBudget": capped ? capMiB * 2 ** 20 : undefined,
-    ...load.settings?.(scale),
+    "zabra.memoryBudget": budgetBytes,
+    ...load.settings?.(scale, budgetBytes),
   };
   const ensemble = await Ensemble.create({ ...options, settings });
   for (const server of ensemble.servers) {

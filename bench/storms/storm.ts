@@ -17,7 +17,7 @@ export interface Load {
   readonly slowDisks?: boolean;
   /** It is given up after this long at size one, if it needs more than most. */
   readonly seconds?: number;
-  readonly settings?: (scale: number) => Settings;
+  readonly settings?: (scale: number, budgetBytes?: number) => Settings;
   /** `-D` flags for Apache ZooKeeper. */
   readonly zookeeperProperties?: Settings;
   /** Sets the scene, and returns the storm itself. */

@@ -1,7 +1,7 @@
 import { deriveLimits } from "../contracts/limits.ts";
 import type { Ensemble } from "./ensemble.ts";
 import { flag, integer, integerIn, positive, size } from "./kinds.ts";
-import type { MemoryBudget } from "./memory.ts";
+import { inMib, type MemoryBudget } from "./memory.ts";
 import type { Settings } from "./settings.ts";
 
 const MIB = 2 ** 20;
@@ -75,6 +75,11 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memo
   const leaderTimeout = atMost("zabra.leaderTimeout", syncLimit * tickTime, "which is syncLimit × tickTime");
   const throttle = keys.request_throttle_max_requests;
   const limits = deriveLimits({ ...memory, maxRequestBytes: keys["jute.maxbuffer"] });
+  const maxTreeBytes = keys["zabra.maxTreeBytes"] ?? limits.treeBytes;
+  if (maxTreeBytes > memory.budgetBytes) {
+    const budget = inMib(memory.budgetBytes);
+    settings.warn("zabra.maxTreeBytes", `is more than the whole memory budget, ${budget}, so memory can run out first`);
+  }
 
   return {
     serverId: ensemble.serverId,
@@ -99,7 +104,7 @@ export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memo
     globalOutstandingLimit: Math.min(keys.globalOutstandingLimit, throttle > 0 ? throttle : Infinity),
     maxRequestBytes: keys["jute.maxbuffer"],
     limits,
-    maxTreeBytes: keys["zabra.maxTreeBytes"] ?? limits.treeBytes,
+    maxTreeBytes,
     maxWatches: keys["zabra.maxWatches"],
     connectionThrottle: {
       tokens: keys.connection_throttle_tokens,

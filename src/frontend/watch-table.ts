@@ -1,6 +1,7 @@
 import { keyOf } from "../base/text-key.ts";
 import type { Connection } from "./connection.ts";
 import { PathLengths } from "./path-lengths.ts";
+import { WatchCrowd } from "./watch-crowd.ts";
 
 /** A watch takes about this much heap, and so does a watched path besides its text. */
 const WATCH_BYTES = 100;
@@ -20,7 +21,10 @@ export class Watcher {
   bytes = 0;
   first: Watch | undefined = undefined;
 
-  constructor(readonly connection: Connection) {}
+  constructor(
+    readonly connection: Connection,
+    readonly number: number,
+  ) {}
 }
 
 export class Watch {
@@ -35,8 +39,8 @@ export class Watch {
 
 /** The watches of one kind on one path, which is a byte string. */
 export class WatchedPath {
-  /** Most paths have one watcher, which a Map would make several times as costly. */
-  watches: Watch | Map<Watcher, Watch> | undefined = undefined;
+  /** Most paths have one watcher, which a crowd would make several times as costly. */
+  watches: Watch | WatchCrowd<Watcher, Watch> | undefined = undefined;
 
   constructor(
     readonly kind: WatchKind,
@@ -47,14 +51,18 @@ export class WatchedPath {
     return this.kind === "data" || this.kind === "children";
   }
 
+  get watcherCount(): number {
+    return this.watches instanceof WatchCrowd ? this.watches.size : Number(this.watches !== undefined);
+  }
+
   get watchers(): Iterable<Watcher> {
     const { watches } = this;
-    return watches instanceof Map ? watches.keys() : watches ? [watches.watcher] : [];
+    return watches instanceof WatchCrowd ? watches.watchers : watches ? [watches.watcher] : [];
   }
 
   watchOf(watcher: Watcher): Watch | undefined {
     const { watches } = this;
-    return watches instanceof Map ? watches.get(watcher) : watches?.watcher === watcher ? watches : undefined;
+    return watches instanceof WatchCrowd ? watches.get(watcher) : watches?.watcher === watcher ? watches : undefined;
   }
 }
 
@@ -95,8 +103,9 @@ export class WatchTable {
     if (watched.watchOf(watcher)) return undefined;
     const watch = new Watch(watcher, watched);
     const { watches } = watched;
-    if (watches instanceof Map) watches.set(watcher, watch);
-    else watched.watches = watches ? new Map([watches, watch].map((one) => [one.watcher, one])) : watch;
+    if (watches instanceof WatchCrowd) watches.add(watcher, watch);
+    else if (!watches) watched.watches = watch;
+    else watched.watches = new WatchCrowd<Watcher, Watch>().add(watches.watcher, watches).add(watcher, watch);
     watch.next = watcher.first;
     if (watcher.first) watcher.first.previous = watch;
     watcher.first = watch;
@@ -111,7 +120,7 @@ export class WatchTable {
     else watcher.first = next;
     if (next) next.previous = previous;
     this.tally(watch, -1);
-    if (watched.watches instanceof Map && watched.watches.size > 1) {
+    if (watched.watches instanceof WatchCrowd && watched.watches.size > 1) {
       watched.watches.delete(watcher);
       return;
     }

@@ -57,6 +57,7 @@ export class Watches {
   private readonly nextSlice: TurnTask;
   private readonly maxQueuedBytes: number;
   private eventNumber = 0;
+  private watcherNumber = 0;
 
   constructor(private readonly parts: WatchParts) {
     this.reports = new WatchReports(this.table, this.watchers);
@@ -80,7 +81,7 @@ export class Watches {
   /** A watch cannot be refused, so at a limit the connection with the most of them is closed. */
   add(kind: WatchKind, connection: Connection, path: string): void {
     if (!connection.isOpen) return;
-    const watcher = this.watchers.get(connection) ?? new Watcher(connection);
+    const watcher = this.watchers.get(connection) ?? new Watcher(connection, this.watcherNumber++);
     if (watcher.count === 0) this.watchers.set(connection, watcher);
     const watched = this.table.add(kind, watcher, path);
     if (!watched) return;
@@ -153,7 +154,7 @@ export class Watches {
   private fire(kind: WatchKind, path: string, event: WatchEvent): void {
     const watched = this.table.find(kind, path);
     if (!watched) return;
-    this.parts.meter?.record(FIRED[event.type], watched.watches instanceof Map ? watched.watches.size : 1);
+    this.parts.meter?.record(FIRED[event.type], watched.watcherCount);
     if (watched.isOneShot) this.table.unlist(watched);
     this.queue.post(watched, event);
   }

@@ -46,3 +46,11 @@ test("the budget comes from its setting and never from -Xmx, and a start says so
   expect(overruled.replica.maxTreeBytes).toBe(1000);
   expect(overruled.warnings.join()).toContain("zabra.memoryBudget is more than");
 });
+
+test("a tree limit above the whole budget is kept, with a warning", () => {
+  const load = (tree: number) =>
+    loadConfig({ defines: [`zabra.memoryBudget=${500 * MIB}`, `zabra.maxTreeBytes=${tree}`] });
+  expect(load(400 * MIB).warnings).toEqual([]);
+  expect(load(640 * MIB).replica.maxTreeBytes).toBe(640 * MIB);
+  expect(load(640 * MIB).warnings.join()).toContain("zabra.maxTreeBytes is more than the whole memory budget, 500 MiB");
+});
