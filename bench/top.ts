@@ -13,7 +13,7 @@ import { contender, median, readsAndWrites, startWithKeys } from "./contenders.t
 import { drive } from "./load.ts";
 
 const WARM_UP_ROUNDS = 4;
-const ROUNDS = 20;
+const ROUNDS = 80;
 
 const options = { ...contender("zabra", 1), settings: { "zabra.operator.me": `ip:${HOST}` } };
 await using first = await startWithKeys(options);

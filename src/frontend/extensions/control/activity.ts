@@ -9,7 +9,7 @@ import { Column, type Sample, type Use } from "./busy-paths.ts";
 import type { Tally } from "./tally.ts";
 
 /** Above this rate only samples are counted, so that counting takes a small part of a core at any load. */
-const COUNTS_PER_MS = 3;
+const COUNTS_PER_MS = 1;
 /** A flood does not wait for the next tick to be noticed. */
 const MAX_COUNTS_PER_TICK = 600;
 const SLASH = 0x2f;
