@@ -94,6 +94,15 @@ const listChildren: Load = {
   },
 };
 
+const largeWrites: Load = {
+  needsMiB: { zabra: 300, zookeeper: 900 },
+  async prepare(storm) {
+    await begin(storm);
+    const clients = await storm.crowd(storm.scaled(600));
+    return () => stampede(clients, r.setData("/storm", Buffer.alloc(900_000)));
+  },
+};
+
 /** The multi is one step. With `earlierCreates` it finds the servers' code for creates compiled already. */
 const fanOut = (earlierCreates: number): Load => ({
   needsMiB: { zabra: 160, zookeeper: 1500 },
@@ -269,6 +278,7 @@ export const LOADS = {
   },
   "restore-watches": restoreWatches,
   "list-children": listChildren,
+  "large-writes": largeWrites,
   "fan-out": fanOut(0),
   "fan-out-warm": fanOut(20_000),
   "slow-disk": slowDisk,

@@ -29,6 +29,8 @@ export interface Limits {
   readonly treeHeapBytes: number;
   /** The heap for all watches. */
   readonly watchBytes: number;
+  /** Large requests that are arriving, or wait to be taken up. */
+  readonly inputBytes: number;
   /** Unread replies and events on all connections. */
   readonly outputBytes: number;
   /** What all change feeds hold. */
@@ -62,7 +64,8 @@ export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT
     treeBytes,
     treeHeapBytes: least(0.875 * heap - watchBytes - stepHeapBytes),
     watchBytes,
-    outputBytes: Math.max(least(0.2 * working, 512 * MIB), fewRequests),
+    inputBytes: Math.max(least(0.05 * working, 64 * MIB), 2 * maxRequestBytes),
+    outputBytes: Math.max(least(0.15 * working, 512 * MIB), fewRequests),
     feedBytes: least(0.05 * working, 512 * MIB),
     transactionBytes: Math.max(least(0.1 * working, 64 * MIB), fewRequests),
     stepHeapBytes,

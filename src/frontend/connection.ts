@@ -25,6 +25,8 @@ export class Connection {
   session = 0n;
   timeout = 0;
   isPaused = false;
+  /** The server is stopping, and reads no more from it. */
+  isLeaving = false;
   /** Its client has asked to be told before the server stops. */
   wantsStopWarning = false;
   /** Its client has been told that this is ClickHouse Keeper, and so expects Keeper's form of a multiRead's errors. */
@@ -33,7 +35,6 @@ export class Connection {
   arrivedAt = 0;
   restraint: Restraint | undefined = undefined;
   readonly input = new Splitter(MAX_HANDSHAKE_BYTES);
-  private isLeaving = false;
   private encoded: { readonly identities: readonly Identity[]; readonly writer: Writer } | undefined = undefined;
 
   constructor(

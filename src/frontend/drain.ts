@@ -37,7 +37,7 @@ export class Drain {
     const { connection } = pipeline;
     if (connection.stage !== "established") return true;
     if (!connection.wantsStopWarning) {
-      connection.stopReading();
+      pipeline.stopReading();
       return pipeline.isDrained;
     }
     if (!this.warned.has(pipeline)) connection.output.event(ChangeType.deleted, DISCOVERY_PATH, -1, -1);

@@ -22,6 +22,7 @@ import { Feeds } from "./extensions/feeds.ts";
 import { Listings } from "./extensions/listings.ts";
 import { Forwarder, type ForwarderSettings } from "./forwarder.ts";
 import { type HandshakeSettings, Handshakes, type WordAnswerer } from "./handshake.ts";
+import { LargeRequests } from "./large-requests.ts";
 import { Leases } from "./leases.ts";
 import { Logins } from "./logins.ts";
 import { Outbox, Output } from "./outbox.ts";
@@ -42,7 +43,8 @@ export interface FrontendSettings
     ForwarderSettings,
     HandshakeSettings,
     WatchSettings {
-  readonly limits: ConnectionLimits["limits"] & WatchSettings["limits"] & { readonly feedBytes: number };
+  readonly limits: ConnectionLimits["limits"] &
+    WatchSettings["limits"] & { readonly feedBytes: number; readonly inputBytes: number };
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
   /** It takes the place of `COSTLY_READ_BYTES`. */
@@ -76,6 +78,7 @@ export class Frontend {
   private readonly forwarder: Forwarder;
   private readonly leases: Leases;
   private readonly scheduler: Scheduler;
+  private readonly largeRequests: LargeRequests;
   private readonly handshakes: Handshakes;
   private readonly watches: Watches;
   private readonly feeds: Feeds;
@@ -105,6 +108,7 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
+    this.largeRequests = new LargeRequests(settings.limits.inputBytes, awake, this.scheduler, this.connections);
     const activity = new Activity(clock);
     this.watches = new Watches({ settings, clock, meter, pulse, authority, activity, connections: this.connections });
     this.feeds = new Feeds({
@@ -143,6 +147,7 @@ export class Frontend {
       linearizableReads: settings.linearizableReads,
       costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
+      largeRequests: this.largeRequests,
       logins: new Logins(awake, connections, watches, meter),
       responder: new Responder(handlers, database, authority, serving, connections, pulse, host, activity),
     };
@@ -229,6 +234,7 @@ export class Frontend {
 
   tick(): void {
     this.scheduler.tick();
+    this.largeRequests.tick();
     this.leases.tick();
     this.feeds.tick();
     this.control.tick();
@@ -270,7 +276,9 @@ export class Frontend {
   }
 
   private connectionClosed(connection: Connection): void {
-    this.scheduler.forget(this.pipelines.get(connection) as Pipeline);
+    const pipeline = this.pipelines.get(connection) as Pipeline;
+    this.scheduler.forget(pipeline);
+    this.largeRequests.release(pipeline);
     this.pipelines.delete(connection);
     this.leases.forget(connection);
     this.watches.connectionClosed(connection);

@@ -15,6 +15,7 @@ import type { Control } from "./extensions/control/control.ts";
 import { replyByParts } from "./extensions/extended-writes.ts";
 import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
+import type { LargeRequests } from "./large-requests.ts";
 import type { Leases } from "./leases.ts";
 import type { Logins } from "./logins.ts";
 import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
@@ -24,7 +25,7 @@ import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
 import type { Watches } from "./watches.ts";
 
-/** Input beyond this, which cannot be served yet, pauses the socket. */
+/** This much input pauses the socket, unless it is the start of a large request that has room. */
 const PAUSE_AT_BYTES = 64 * 1024;
 /** A connection is not read while this much output is waiting for it, or is set aside for its queued reads. */
 const OUTPUT_LIMIT_BYTES = 1024 * 1024;
@@ -51,6 +52,7 @@ export interface PipelineParts {
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
   readonly handshakes: Handshakes;
+  readonly largeRequests: Pick<LargeRequests, "takeRoom" | "release">;
   readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
   readonly responder: Responder;
@@ -74,6 +76,8 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   private heavyWriteSentAt = 0;
   private restUntil = 0;
   private lastBarrier = 0;
+  /** The request that is arriving has room among the large ones, or waits for it. */
+  private hasAskedForRoom = false;
   /** No input is read while a login is being decided, nor after the connection's last request. */
   private intake: "open" | "awaitingLogin" | "ended" = "open";
 
@@ -122,13 +126,19 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     this.parts.connections.forget(this.connection);
   }
 
+  stopReading(): void {
+    this.connection.stopReading();
+    this.releaseRoom();
+  }
+
   pump(): void {
     const { connection } = this;
     this.parts.pulse();
     try {
       if (connection.stage === "greeting") this.parts.handshakes.greet(this);
       const isDry = connection.stage === "established" && this.serve();
-      if (connection.stage !== "word") connection.setPaused(!isDry && connection.input.buffered > PAUSE_AT_BYTES);
+      if (connection.stage === "word") return;
+      connection.setPaused(connection.input.buffered >= PAUSE_AT_BYTES && !(isDry && this.takeRoom()));
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
       this.parts.connections.drop(connection, error.message);
@@ -209,6 +219,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       if (output.backlog + this.reserved > OUTPUT_LIMIT_BYTES) {
         if (output.isPending) scheduler.schedule(this);
         if (output.unsentBytes === 0) scheduler.setStalled(connection, true);
+        else this.releaseRoom();
         return false;
       }
       const xid = frame.int();
@@ -221,6 +232,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       }
       if (connection.restraint && !this.isWithinLimit(operation)) return false;
       input.advance();
+      this.releaseRoom();
       if (count === 1) leases.touch(connection);
       output.countRequest();
       const backlogBefore = output.backlog;
@@ -238,10 +250,27 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     return false;
   }
 
+  private takeRoom(): boolean {
+    const { connection } = this;
+    if (connection.isLeaving) return false;
+    this.hasAskedForRoom = true;
+    const hasRoom = this.parts.largeRequests.takeRoom(this, connection.input.peekLength() as number);
+    this.parts.scheduler.setStalled(connection, !hasRoom);
+    return hasRoom;
+  }
+
+  /** A whole request that waits by its client's fault gives up its room too, so that it holds up nobody else's. */
+  private releaseRoom(): void {
+    if (!this.hasAskedForRoom) return;
+    this.hasAskedForRoom = false;
+    this.parts.largeRequests.release(this);
+  }
+
   private isWithinLimit(operation: Operation): boolean {
     const { connection } = this;
     if (connection.restraint?.admits(operation)) return true;
     if (!connection.isOpen) return false;
+    this.releaseRoom();
     this.parts.scheduler.postpone(this);
     this.parts.scheduler.setStalled(connection, true);
     return false;

@@ -21,6 +21,7 @@ test("a few of the largest requests fit, whatever the budget", () => {
   for (const maxRequestBytes of [MIB, 100 * MIB]) {
     const limits = deriveLimits({ budgetBytes: 64 * MIB, heapBytes: 64 * MIB, maxRequestBytes });
     expect(Math.min(limits.transactionBytes, limits.outputBytes)).toBe(4 * maxRequestBytes);
+    expect(limits.inputBytes).toBe(2 * maxRequestBytes);
     expect(Math.min(...Object.values(limits))).toBeGreaterThan(MIB);
   }
 });

@@ -56,6 +56,12 @@ test.each([
   expect(report.counts).toMatchObject(counts);
 });
 
+test("large-writes: a herd's requests are not all read at once", async () => {
+  const report = await weather("large-writes", { scale: 0.7, capped: true });
+  expect(report.peakMiB).toBeLessThan(300);
+  expect(report.counts).toMatchObject({ served: 420 });
+});
+
 test("snapshot: a follower that has room for one tree does not hold two", async () => {
   const report = await weather("snapshot", { scale: 0.34, capped: true, capMiB: 190 });
   expect(report.peakMiB).toBeLessThan(250);
