@@ -6,6 +6,7 @@ import type { Auditor } from "../contracts/audit.ts";
 import type { EpochStart } from "../contracts/epochs.ts";
 import type { Notice } from "../contracts/forwarding.ts";
 import { type Host, type Link, type LinkHandler, NO_HANDLER } from "../contracts/host.ts";
+import type { Limits } from "../contracts/limits.ts";
 import type { Upstream } from "../contracts/replication.ts";
 import type { ApplyListener } from "../state/applier.ts";
 import type { CommittedLog } from "../state/committed-log.ts";
@@ -43,8 +44,7 @@ export interface FrontendSettings
     ForwarderSettings,
     HandshakeSettings,
     WatchSettings {
-  readonly limits: ConnectionLimits["limits"] &
-    WatchSettings["limits"] & { readonly feedBytes: number; readonly inputBytes: number };
+  readonly limits: Limits;
   /** With it, every read waits for the barrier that `sync` uses. */
   readonly linearizableReads: boolean;
   /** It takes the place of `COSTLY_READ_BYTES`. */
@@ -108,7 +108,7 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
-    this.largeRequests = new LargeRequests(settings.limits.inputBytes, awake, this.scheduler, this.connections);
+    this.largeRequests = new LargeRequests(settings.limits, database, awake, this.scheduler, this.connections);
     const activity = new Activity(clock);
     this.watches = new Watches({ settings, clock, meter, pulse, authority, activity, connections: this.connections });
     this.feeds = new Feeds({

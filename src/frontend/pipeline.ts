@@ -255,7 +255,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     if (connection.isLeaving) return false;
     this.hasAskedForRoom = true;
     const hasRoom = this.parts.largeRequests.takeRoom(this, connection.input.peekLength() as number);
-    this.parts.scheduler.setStalled(connection, !hasRoom);
+    this.parts.scheduler.setStalled(connection, !hasRoom && connection.isOpen);
     return hasRoom;
   }
 

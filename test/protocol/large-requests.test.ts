@@ -1,5 +1,5 @@
 /** The budget here leaves room for four large requests at once. */
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { Code } from "../../src/protocol/codes.ts";
 import * as r from "../support/requests.ts";
 import { bytesOf, framed, InMemoryEnsemble } from "./in-memory.ts";
@@ -89,4 +89,15 @@ test("a server that stops reads on from a client that it has warned", () => {
   replica.stop(() => {});
   ensemble.settle();
   expect([paused(), finish(5)]).toEqual(["111110", Code.Ok]);
+});
+
+test("the line is only as long as the memory that the tree leaves", () => {
+  const { ensemble, replica, callers, finish } = herdOf(4);
+  const join = () => ensemble.session(replica).send(FRAME.subarray(0, PIECE_BYTES));
+  const usedBytes = vi.spyOn(replica.database.tree, "usedBytes", "get");
+  usedBytes.mockReturnValue((240 - 10) * 2 ** 20);
+  callers.push(...Array.from({ length: 90 }, join));
+  ensemble.settle();
+  expect(callers.filter(({ isOpen }) => isOpen)).toEqual(callers.slice(0, 4 + 64));
+  expect(callers.slice(0, 4 + 64).map((_, index) => finish(index))).toEqual(Array(4 + 64).fill(Code.Ok));
 });
