@@ -18,6 +18,8 @@ export interface ForwarderSettings {
 
 /** The writes in flight may be expected to produce this much. */
 const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
+/** Writes that are longer than this get only half of that, so that a small one never has many of them ahead. */
+export const LARGE_WRITE_BYTES = 64 * 1024;
 
 /**
  * This server's dealings with the leader on behalf of its clients. Each write that it forwards comes back as exactly
@@ -31,6 +33,7 @@ export class Forwarder {
   passedBarrier = 0;
   private inFlight = new Queue<Request>();
   private inFlightBytes = 0;
+  private largeBytes = 0;
   private readonly out = new Writer(4096);
   /** The first request of the group that ends the output, and where the group's count stands. */
   private grouped: Request | undefined = undefined;
@@ -56,6 +59,10 @@ export class Forwarder {
     return this.inFlightBytes < MAX_IN_FLIGHT_BYTES ? this.settings.globalOutstandingLimit - this.inFlight.length : 0;
   }
 
+  get hasRoomForLarge(): boolean {
+    return this.largeBytes < MAX_IN_FLIGHT_BYTES / 2;
+  }
+
   /** Goes on with a new leader, and sends it the writes that did not survive the last one. */
   connect(upstream: Upstream): void {
     const undone = this.inFlight;
@@ -74,14 +81,14 @@ export class Forwarder {
   abandon(): void {
     this.sentBy = undefined;
     this.inFlight = new Queue();
-    this.inFlightBytes = 0;
+    this.inFlightBytes = this.largeBytes = 0;
   }
 
   write(request: Request): void {
     const { out } = this;
     const { connection, identities } = request;
     this.inFlight.push(request);
-    this.inFlightBytes += request.cost;
+    this.count(request, 1);
     if (request.op === Op.createSession) {
       this.begin(Entry.open).int(connection.timeout).int(this.settings.serverId);
       return;
@@ -102,7 +109,7 @@ export class Forwarder {
     if (transaction.origin !== sentBy?.origin || transaction.epoch !== sentBy.epoch) return undefined;
     const request = this.inFlight.shift();
     assert(request?.xid === transaction.xid, "a transaction does not answer the oldest write in flight");
-    this.inFlightBytes -= request.cost;
+    this.count(request, -1);
     return request;
   }
 
@@ -137,6 +144,11 @@ export class Forwarder {
     if (!this.upstream) return false;
     for (const { session, timeout } of connections) this.begin(Entry.touch).long(session).int(timeout);
     return true;
+  }
+
+  private count({ cost, start, end }: Request, sign: 1 | -1): void {
+    this.inFlightBytes += sign * cost;
+    if (end - start > LARGE_WRITE_BYTES) this.largeBytes += sign * cost;
   }
 
   private begin(entry: number): Writer {

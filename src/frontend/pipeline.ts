@@ -13,7 +13,7 @@ import type { Connections } from "./connections.ts";
 import type { Activity } from "./extensions/control/activity.ts";
 import type { Control } from "./extensions/control/control.ts";
 import { replyByParts } from "./extensions/extended-writes.ts";
-import type { Forwarder } from "./forwarder.ts";
+import { type Forwarder, LARGE_WRITE_BYTES } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
 import type { LargeRequests } from "./large-requests.ts";
 import type { Leases } from "./leases.ts";
@@ -107,6 +107,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const hasOlderInput = connection.input.buffered > 0 && this.parts.scheduler.awaitsCredit(this);
     connection.receive(chunk, hasOlderInput ? connection.arrivedAt : this.parts.clock.now());
     this.pump();
+    if (connection.input.buffered < PAUSE_AT_BYTES || connection.isPaused || !this.parts.scheduler.isSpent) return;
+    // Node would read on from every socket until it is empty, so the rest of a large request waits for another turn.
+    connection.setPaused(true);
+    this.parts.scheduler.schedule(this);
   }
 
   drained(): void {
@@ -226,7 +230,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       const op = frame.int();
       const operation = operationOf(op);
       const isForwarded = operation.kind === "write" && serving.mode === "serving";
-      if (!(isForwarded ? this.mayForward(startedAt) : !isBehind || this.mayRead(op, frame))) {
+      if (!(isForwarded ? this.mayForward(frame, startedAt) : !isBehind || this.mayRead(op, frame))) {
         scheduler.setStalled(connection, true);
         return false;
       }
@@ -287,11 +291,11 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   }
 
   /** If it may not, the connection is pumped again when a request in its queue is answered, or by the scheduler. */
-  private mayForward(now: number): boolean {
+  private mayForward(body: Reader, now: number): boolean {
     const { scheduler } = this.parts;
     // A costly read ahead of a write would have to be answered in the middle of a batch, whatever the budget.
     if (this.costlyReads > 0 || this.writeCost > MAX_WRITE_COST) return false;
-    if (now >= this.restUntil) return scheduler.takeCredit(this);
+    if (now >= this.restUntil) return scheduler.takeCredit(this, body.remaining > LARGE_WRITE_BYTES);
     scheduler.postpone(this);
     return false;
   }

@@ -19,11 +19,14 @@ export interface Client {
 
 /**
  * Flow control. All connections share one budget for each turn, and those that had to stop go on in the order in which
- * they stopped. Costly reads have a line of their own, so that a herd of them delays no small request.
+ * they stopped. Costly reads and large writes have lines of their own, so that a herd of them delays no small request.
  */
 export class Scheduler {
   private readonly ready = new Set<Client>();
-  private readonly awaitingCredit = new Set<Client>();
+  private readonly smallWriters = new Set<Client>();
+  private readonly largeWriters = new Set<Client>();
+  /** They go first by turns, since either could use up the credits. */
+  private readonly awaitingCredit = [this.smallWriters, this.largeWriters];
   private readonly costly = new Set<Client>();
   /** These go on at the next tick. */
   private readonly postponed = new Set<Client>();
@@ -41,7 +44,7 @@ export class Scheduler {
   constructor(
     clock: Clock,
     private readonly serving: Serving,
-    private readonly forwarder: Pick<Forwarder, "credits">,
+    private readonly forwarder: Pick<Forwarder, "credits" | "hasRoomForLarge">,
     private readonly leases: Pick<Leases, "touch">,
     private readonly connections: Pick<Connections, "isCongested">,
   ) {
@@ -79,20 +82,21 @@ export class Scheduler {
   }
 
   /** Whether the client may forward a write now. If not, it is pumped when its turn comes. */
-  takeCredit(client: Client): boolean {
-    const isFair = this.awaitingCredit.size === 0 || this.allowance-- > 0;
-    if (isFair && this.forwarder.credits > 0) return true;
-    this.awaitingCredit.add(client);
-    if (this.forwarder.credits > 0) this.endOfTurn.request();
+  takeCredit(client: Client, isLarge = false): boolean {
+    const isFair = !this.isShortOfCredits || this.allowance-- > 0;
+    const hasCredit = this.forwarder.credits > 0 && (!isLarge || this.forwarder.hasRoomForLarge);
+    if (isFair && hasCredit) return true;
+    (isLarge ? this.largeWriters : this.smallWriters).add(client);
+    if (hasCredit) this.endOfTurn.request();
     return false;
   }
 
   awaitsCredit(client: Client): boolean {
-    return this.awaitingCredit.has(client);
+    return this.smallWriters.has(client) || this.largeWriters.has(client);
   }
 
   creditsReturned(): void {
-    if (this.awaitingCredit.size > 0) this.endOfTurn.request();
+    if (this.isShortOfCredits) this.endOfTurn.request();
   }
 
   setStalled(connection: Connection, isStalled: boolean): void {
@@ -101,7 +105,7 @@ export class Scheduler {
   }
 
   forget(client: Client): void {
-    for (const line of [this.ready, this.awaitingCredit, this.costly, this.postponed]) line.delete(client);
+    for (const line of [this.ready, ...this.awaitingCredit, this.costly, this.postponed]) line.delete(client);
     this.stalled.delete(client.connection);
   }
 
@@ -113,15 +117,22 @@ export class Scheduler {
     if (this.costly.size > 0) this.endOfTurn.request();
   }
 
+  private get isShortOfCredits(): boolean {
+    return this.smallWriters.size + this.largeWriters.size > 0;
+  }
+
   private get hasCredits(): boolean {
     return this.serving.mode === "serving" && this.forwarder.credits > 0;
   }
 
   private finishTurn(): void {
-    this.serveLine(this.awaitingCredit, () => {
-      this.allowance = CREDITS_PER_ROUND;
-      return this.hasCredits;
-    });
+    if (this.hasCredits) this.awaitingCredit.reverse();
+    for (const line of this.awaitingCredit) {
+      this.serveLine(line, () => {
+        this.allowance = CREDITS_PER_ROUND;
+        return this.hasCredits && (line === this.smallWriters || this.forwarder.hasRoomForLarge);
+      });
+    }
     this.allowance = 0;
     this.serveLine(this.ready, () => true);
     this.serveLine(this.costly, (client) => {

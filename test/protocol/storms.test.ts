@@ -4,6 +4,7 @@ import { Output } from "../../src/frontend/outbox.ts";
 import { WatchTable } from "../../src/frontend/watch-table.ts";
 import { AddWatchMode, Code, Permission, Xid } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
+import { readStat } from "../../src/protocol/records.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
 import * as r from "../support/requests.ts";
@@ -119,6 +120,48 @@ test.each([
   storm.settle();
   expect(herd.map((caller) => received(caller).length)).toEqual(herd.map(() => 1 + 2 * writes.length));
   expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test("a small write has only a few of a herd's large ones ahead", () => {
+  const storm = new Storm(3);
+  const [polite, ...herd] = times(41, () => storm.open());
+  const large = frameOf(r.setData("/", Buffer.alloc(900_000)));
+  for (const caller of herd) caller.send(large);
+  polite.send(frameOf(r.setData("/", "")));
+  storm.settle();
+  const versionOf = (caller: Caller) => {
+    const reply = caller.input.next();
+    reply.skip(16);
+    return readStat(reply).version;
+  };
+  expect(versionOf(polite)).toBe(6);
+  expect(herd.map(versionOf)).toEqual(times(40, (index) => index + (index < 5 ? 1 : 2)));
+});
+
+test.each([
+  ["small", 0, 100_000],
+  ["large", 100_000, 0],
+])("a %s write is not starved by writes of the other kind", (_, ownBytes, theirBytes) => {
+  const storm = new Storm(3, "globalOutstandingLimit=1");
+  const [polite, ...herd] = times(11, () => storm.open());
+  const theirs = frameOf(r.setData("/", Buffer.alloc(theirBytes)));
+  for (const caller of herd) caller.send(theirs, theirs, theirs);
+  polite.send(frameOf(r.setData("/", Buffer.alloc(ownBytes))));
+  while (!polite.input.next()) expect(storm.turn()).toBe(true);
+  expect(herd.flatMap(received).length).toBeLessThan(4);
+});
+
+test("the rest of a large request is not read in a turn whose budget is spent", () => {
+  const storm = new Storm();
+  const [busy, sender] = times(2, () => storm.open());
+  const isPaused = () => [...storm.replicas[0].frontend.reportConnections()][1].isPaused;
+  storm.charge(WatchTable, "add", 20);
+  busy.send(frameOf(r.setWatches(0n, { exists: ["/missing"] })));
+  sender.send(frameOf(r.setData("/", Buffer.alloc(900_000))).subarray(0, 65_536));
+  for (const deliver of storm.deliveries.splice(0)) deliver();
+  expect(isPaused()).toBe(true);
+  storm.settle();
+  expect(isPaused()).toBe(false);
 });
 
 test("the events of a multi follow in slices, each connection's in order and ahead of its next reply", () => {
