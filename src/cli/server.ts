@@ -90,10 +90,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
   });
 
   try {
-    const [{ loadConfig }, { NodeServer }] = await Promise.all([
-      import("../config/config.ts"),
-      import("../server/server.ts"),
-    ]);
+    const { loadConfig, NodeServer } = await import("./server-core.ts");
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
     const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
     tuneV8For(config.memory.budgetBytes);

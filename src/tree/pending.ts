@@ -23,6 +23,9 @@ export class PendingNode {
   czxid: bigint | undefined = undefined;
 }
 
+/** Nothing but the kind of such an entry is ever read, and a create sets all the rest. */
+const ABSENT = new PendingNode();
+
 /** An entry takes about this much heap, besides its path. */
 export const ENTRY_WEIGHT = 256;
 const CREATE_WEIGHT = 32;
@@ -56,7 +59,8 @@ export class PendingTree {
   private old = new Generation();
   /** The old generation may go once this zxid is applied. */
   private oldThrough = 0n;
-  private undo: [PendingNode, PendingNode][] | undefined = undefined;
+  /** During an attempt, each entry as it was before. */
+  private undo: Map<PendingNode, PendingNode> | undefined = undefined;
 
   constructor(private readonly tree: Tree) {}
 
@@ -69,7 +73,7 @@ export class PendingTree {
       this.young.nodes.set(key, node);
       this.young.weight += ENTRY_WEIGHT + path.length;
     }
-    this.undo?.push([node, { ...node }]);
+    if (this.undo && !this.undo.has(node)) this.undo.set(node, node.kind === Kind.free ? ABSENT : { ...node });
     return node;
   }
 
@@ -161,13 +165,13 @@ export class PendingTree {
 
   /** Runs `attempt`, and takes back all its changes unless it returns true. */
   atomically(attempt: () => boolean): void {
-    const undo: [PendingNode, PendingNode][] = [];
+    const undo = new Map<PendingNode, PendingNode>();
     this.undo = undo;
     let succeeded = false;
     try {
       succeeded = attempt();
     } finally {
-      if (!succeeded) for (const [node, before] of undo.reverse()) Object.assign(node, before);
+      if (!succeeded) for (const [node, before] of undo) Object.assign(node, before);
       this.undo = undefined;
     }
   }
