@@ -1,8 +1,9 @@
 /**
- * How long writes pause when three ZooKeeper servers move to Zabra one at a time, followers first, and when ZooKeeper's
- * own leader is restarted. Both get the same zoo.cfg (tickTime=2000, syncLimit=5), the same tree and the same clients.
+ * How long writes pause when three ZooKeeper servers move to Zabra one at a time, and when ZooKeeper's own leader is
+ * restarted. Both get the same zoo.cfg (tickTime=2000, syncLimit=5), the same tree and the same clients. The move stops a
+ * follower, the leader and the other follower, as the guide advises. With `--leader-last` it stops both followers first.
  *
- *     npx tsx bench/move.ts [--znodes 500000] [--rounds 3] [--heap 2g] [--dawdle MS]
+ *     npx tsx bench/move.ts [--znodes 500000] [--rounds 3] [--heap 2g] [--leader-last] [--dawdle MS]
  *
  * Build first. It fetches ZooKeeper 3.9 with Maven. Six servers run at once, so ten times the size wants some 20 GiB.
  */
@@ -13,12 +14,13 @@ import { MixedEnsemble } from "../test/support/mixed-ensemble.ts";
 import { create, setData } from "../test/support/requests.ts";
 import { until } from "../test/support/until.ts";
 import { Wire } from "../test/support/wire.ts";
-import { contender, fill, KEYS, median } from "./contenders.ts";
+import { contender, fill, KEYS, median, secondsFor } from "./contenders.ts";
 
 const { values: flags } = parseArgs({
   options: {
     znodes: { type: "string", default: "500000" },
     rounds: { type: "string", default: "3" },
+    "leader-last": { type: "boolean" },
     dawdle: { type: "string", default: "0" },
     heap: { type: "string", default: "2g" },
   },
@@ -85,7 +87,7 @@ async function pauseDuring(ports: number[], act: () => Promise<void>): Promise<n
   return [longestGap(times.flat()), Math.max(...times.map(longestGap))];
 }
 
-async function round(): Promise<Record<string, number[]>> {
+async function round(): Promise<Record<string, number>> {
   const settings = { initLimit: 150, maxSessionTimeout: 120_000 };
   await using mixed = await MixedEnsemble.start({ ...contender("zookeeper", 3, flags.heap), settings });
   const { ensemble, ports, standbys } = mixed;
@@ -102,26 +104,32 @@ async function round(): Promise<Record<string, number[]>> {
     standby.properties = {};
     await mixed.standBy([standby], PATIENCE_MS);
   }
+  let exitMs = 0;
   const move = await pauseDuring(ports, async () => {
-    const [first, second, leader] = await mixed.followersFirst();
+    const [first, follower, leader] = await mixed.followersFirst();
+    const [second, third] = flags["leader-last"] ? [follower, leader] : [leader, follower];
     await mixed.changeOver(first);
     await mixed.standbyOf(first).serving(PATIENCE_MS);
     await sleep(3000);
-    await mixed.changeOver(second);
-    // A slow operator leaves ZooKeeper's leader to find out by itself that it has no quorum.
+    exitMs = 1000 * (await secondsFor(() => second.stop()));
+    // A slow operator leaves the last ZooKeeper to find out by itself that it has no quorum.
     await sleep(Number(flags.dawdle));
-    await mixed.changeOver(leader);
-    await mixed.standbyOf(leader).serving(PATIENCE_MS);
+    await mixed.changeOver(third);
+    await mixed.standbyOf(third).serving(PATIENCE_MS);
   });
-  return { "a restart of ZooKeeper's leader": restart, "the move to Zabra": move };
+  return {
+    "A restart of ZooKeeper's leader, no write for": restart[0],
+    "  One client's longest wait": restart[1],
+    "The move to Zabra, no write for": move[0],
+    "  Of that, until the second ZooKeeper has exited": exitMs,
+    "  One client's longest wait in it": move[1],
+  };
 }
 
-const rounds: Record<string, number[]>[] = [];
+const rounds: Record<string, number>[] = [];
 while (rounds.length < Number(flags.rounds)) rounds.push(await round());
 console.log(`${flags.znodes} znodes. Medians of ${rounds.length} rounds in ms, and each round's figure.\n`);
 for (const name of Object.keys(rounds[0])) {
-  const [all, one] = [0, 1].map((column) => rounds.map((result) => Math.round(result[name][column])));
-  console.log(
-    `${name}: no write for ${median(all)} (${all.join(", ")}), one client's longest wait ${median(one)} (${one.join(", ")})`,
-  );
+  const figures = rounds.map((result) => Math.round(result[name]));
+  console.log(`${name}: ${median(figures)} (${figures.join(", ")})`);
 }

@@ -237,8 +237,13 @@ test("status names the next step of a move, and is silent where there is none", 
   expect(describeMove(before, 3).at(-1)).toContain("stop ZooKeeper on b");
   const differed = { ...zabra("b", "observer"), standby: { kind: "standby", differences: 2 } };
   expect(describeMove([before[0], differed, before[2]], undefined).join("\n")).toMatch(
-    /b: its tree has differed.*\n.*1 of 3.*\n.*on c/,
+    /b: its tree has differed.*\n.*1 of 3.*\n.*on a/,
   );
+  const ofFive = (moved: number) =>
+    [..."abcde"].map((name, at) =>
+      at === 0 ? java(name, "leader") : at <= moved ? zabra(name, "observer") : java(name, "follower"),
+    );
+  expect([0, 1, 2].map((moved) => describeMove(ofFive(moved), 5).at(-1)?.slice(-2))).toEqual(["b.", "c.", "a."]);
   expect(describeMove([java("a", "not serving"), zabra("b", "leader"), zabra("c", "follower")], undefined)).toEqual([
     "Moving to Zabra: 2 of 3 servers have changed over, and Zabra is in charge.",
     "Next: stop ZooKeeper on a.",

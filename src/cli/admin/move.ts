@@ -35,9 +35,11 @@ export function describeMove(all: readonly Row[], observers: number | undefined)
   }
   const inStep = copies === undefined ? "" : ` Standbys and trials in step: ${copies}.`;
   const followers = zooKeepers.filter(({ role }) => role === "follower");
+  // A leader that has lost its quorum keeps its clients waiting, whereas a follower without a leader lets them go at once.
+  const hasSpareVoter = followers.length > (followers.length + 1 + zabras.length) / 2;
   const next =
     copies !== undefined && copies < rows.length
       ? "start `zabra server --standby` beside each ZooKeeper, and wait until it logs `Standing by`"
-      : `if every standby has logged \`Standing by\`, stop ZooKeeper on ${(followers[0] ?? leader).name}`;
+      : `if every standby has logged \`Standing by\`, stop ZooKeeper on ${(hasSpareVoter ? followers[0] : leader).name}`;
   return [...warnings, `${progress}, and ZooKeeper is in charge.${inStep}`, `Next: ${next}.`];
 }

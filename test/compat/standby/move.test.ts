@@ -69,7 +69,9 @@ test.each([
   await mixed.changeOver(order[0]);
   expect(await mixed.standbyOf(order[0]).serving()).toBe("observer");
   await nothingIsLost();
-  expect(await status()).toContain(`stop ZooKeeper on ${order[1].address}`);
+  expect(await status()).toContain(`stop ZooKeeper on ${order.at(-1).address}`);
+  // The five follow that advice, and the three leave their leader for last.
+  if (size === 5) order.splice(1, 0, order.pop());
 
   if (size === 3) {
     // Until Zabra takes charge, the way back is to stop it and start ZooKeeper.
