@@ -64,7 +64,8 @@ test("top adds up all servers: the reader and its hidden path, the leak's parent
   const loads = [
     repeat(() => Promise.all(Array.from({ length: 50 }, () => reader.getData("/hot")))),
     repeat(async () => {
-      await leaker.create(`/leak/${crypto.randomUUID()}`);
+      // A session's path is named only if it has over 5/8 of the samples, so the leak must be well above that.
+      for (let count = 0; count < 4; count++) await leaker.create(`/leak/${crypto.randomUUID()}`);
       await leaker.multi([{ op: "create", path: `/leak/${crypto.randomUUID()}` }]);
       await leaker.exists("/missing");
     }),
