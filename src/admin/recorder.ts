@@ -31,6 +31,7 @@ export class Recorder implements Meter {
   private readonly reads = new Sampler();
   private readonly writes = new Sampler();
   private readonly transactions = new Sampler();
+  private readonly changes = new Sampler();
   private readonly receivedBatches = new Sampler();
   private readonly appliedBatches = new Sampler();
   private seconds = 0;
@@ -82,9 +83,9 @@ export class Recorder implements Meter {
     for (const cursor = new Transactions(batch); cursor.next(); ) {
       if (!this.transactions.takes()) continue;
       for (let change = cursor.nextChange(); change; change = cursor.nextChange()) {
-        if (change.type === TxnType.check || change.type === TxnType.setACL) continue;
+        if (change.type === TxnType.check || change.type === TxnType.setACL || !this.changes.takes()) continue;
         const bytes = change.pathLength + Math.max(0, change.dataLength);
-        this.writtenBytes.at(change.path)?.add(bytes, weight * this.transactions.weight);
+        this.writtenBytes.at(change.path)?.add(bytes, weight * this.transactions.weight * this.changes.weight);
       }
     }
   }
@@ -145,7 +146,14 @@ export class Recorder implements Meter {
   private beginSecond(): void {
     const summaries = [...Object.values(this.summaries), ...this.ackLatency.values(), this.loopDelay];
     const byNamespace = [...this.readBytes.figures.values(), ...this.writtenBytes.figures.values()];
-    const samplers = [this.reads, this.writes, this.transactions, this.receivedBatches, this.appliedBatches];
+    const samplers = [
+      this.reads,
+      this.writes,
+      this.transactions,
+      this.changes,
+      this.receivedBatches,
+      this.appliedBatches,
+    ];
     for (const sampling of [...summaries, ...byNamespace, ...samplers]) sampling.beginSecond();
     if (++this.seconds % SECONDS_PER_PERIOD !== 0) return;
     for (const summary of summaries) summary.beginPeriod();
