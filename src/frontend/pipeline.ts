@@ -25,7 +25,7 @@ import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
 import type { Watches } from "./watches.ts";
 
-/** This much input pauses the socket, unless it is the start of a large request that has room. */
+/** This much input that has to wait pauses the socket. A request of this length is read only once it has room. */
 const PAUSE_AT_BYTES = 64 * 1024;
 /** A connection is not read while this much output is waiting for it, or is set aside for its queued reads. */
 const OUTPUT_LIMIT_BYTES = 1024 * 1024;
@@ -107,7 +107,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const hasOlderInput = connection.input.buffered > 0 && this.parts.scheduler.awaitsCredit(this);
     connection.receive(chunk, hasOlderInput ? connection.arrivedAt : this.parts.clock.now());
     this.pump();
-    if (connection.input.buffered < PAUSE_AT_BYTES || connection.isPaused || !this.parts.scheduler.isSpent) return;
+    if (!this.hasAskedForRoom || connection.isPaused || !this.parts.scheduler.isSpent) return;
     // Node would read on from every socket until it is empty, so the rest of a large request waits for another turn.
     connection.setPaused(true);
     this.parts.scheduler.schedule(this);
@@ -142,7 +142,9 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       if (connection.stage === "greeting") this.parts.handshakes.greet(this);
       const isDry = connection.stage === "established" && this.serve();
       if (connection.stage === "word") return;
-      connection.setPaused(connection.input.buffered >= PAUSE_AT_BYTES && !(isDry && this.takeRoom()));
+      connection.setPaused(
+        isDry ? this.isReadingLarge && !this.takeRoom() : connection.input.buffered >= PAUSE_AT_BYTES,
+      );
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
       this.parts.connections.drop(connection, error.message);
@@ -252,6 +254,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       return false;
     }
     return false;
+  }
+
+  private get isReadingLarge(): boolean {
+    return (this.connection.input.peekLength() ?? 0) >= PAUSE_AT_BYTES;
   }
 
   private takeRoom(): boolean {

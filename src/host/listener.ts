@@ -9,6 +9,8 @@ import { resolve } from "./resolve.ts";
 const RECHECK_MS = 1000;
 /** A name that is bound is looked up again at every fifth check. */
 const CHECKS_PER_LOOKUP = 5;
+/** A paused socket reads on until it holds this much. From Node 22 on, the default is four times as large. */
+export const READ_AHEAD_BYTES = 16 * 1024;
 
 export interface ListenerOptions {
   readonly address: Address;
@@ -64,7 +66,7 @@ export class Listener {
     const ips = await this.candidates();
     if (this.closed || ips.some((ip) => this.bound && ip === this.bound.ip)) return;
 
-    const server = createServer({ allowHalfOpen: true, noDelay: true }, accept);
+    const server = createServer({ allowHalfOpen: true, noDelay: true, highWaterMark: READ_AHEAD_BYTES }, accept);
     const ip = await listenOnFirst(server, ips, this.port, backlog);
     if (this.closed) return void server.close();
     const warn = sparingly(log);

@@ -21,6 +21,8 @@ export class SocketLink implements Link {
   private unsent: Uint8Array[] = [];
   private draining = false;
   private paused = false;
+  /** The socket will deliver this much again. */
+  private repeatedBytes = 0;
   private ending = false;
   private inputEnded = false;
 
@@ -46,7 +48,7 @@ export class SocketLink implements Link {
     this.port = socket.remotePort ?? 0;
     socket.on(
       "data",
-      this.guard.wrap((chunk: Buffer) => this.handler?.data(chunk)),
+      this.guard.wrap((chunk: Buffer) => this.receive(socket, chunk)),
     );
     socket.on("error", (error) => this.fail(error.message));
     socket.on("close", () => this.fail("the connection was closed"));
@@ -117,6 +119,17 @@ export class SocketLink implements Link {
     const handler = this.handler;
     this.destroy();
     if (handler) this.guard.run(() => handler.closed(reason));
+  }
+
+  private receive(socket: Socket, chunk: Buffer): void {
+    const repeated = Math.min(this.repeatedBytes, chunk.length);
+    this.repeatedBytes -= repeated;
+    if (repeated === chunk.length) return;
+    this.handler?.data(repeated > 0 ? chunk.subarray(repeated) : chunk);
+    if (!this.paused || !this.handler || chunk.length < socket.readableHighWaterMark) return;
+    // A paused socket reads on until its buffer is full, which doubles what a herd costs. A chunk put back fills it for free.
+    this.repeatedBytes = chunk.length;
+    socket.unshift(chunk);
   }
 
   private write(socket: Socket, chunks: readonly Uint8Array[]): void {

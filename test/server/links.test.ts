@@ -1,10 +1,12 @@
+import { randomBytes } from "node:crypto";
 import dns from "node:dns";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Guard } from "../../src/host/guard.ts";
-import { Listener } from "../../src/host/listener.ts";
+import { Listener, READ_AHEAD_BYTES } from "../../src/host/listener.ts";
 import { PeerDialer } from "../../src/host/peer-dialer.ts";
 import { SocketLink } from "../../src/host/socket-link.ts";
 import { Sockets } from "../../src/host/sockets.ts";
@@ -23,7 +25,7 @@ const newHandler = () => ({ data: vi.fn(), drained: vi.fn(), closed: vi.fn() });
 const failingGuard = () => new Guard((error) => expect.unreachable(error.message));
 
 async function listening() {
-  const server = createServer({ allowHalfOpen: true }).listen(0, HOST);
+  const server = createServer({ allowHalfOpen: true, highWaterMark: READ_AHEAD_BYTES }).listen(0, HOST);
   onTestFinished(() => void server.close());
   await once(server, "listening");
   return { server, port: server.address().port };
@@ -101,6 +103,23 @@ describe("a link", () => {
     link.resume();
     expect(handler.data).not.toHaveBeenCalled();
     await until(() => handler.data.mock.calls.join() === "abc");
+  });
+
+  test("reads no further piece once paused, and delivers each byte once", async () => {
+    const { link, handler, other, socket } = await linked();
+    const sent = randomBytes(2 * MEGABYTE.length);
+    const pieces: Buffer[] = [];
+    handler.data.mockImplementation((piece) => pieces.push(piece) && link.pause());
+    other.end(sent);
+    let pausesWithoutRead = 0;
+    while (handler.closed.mock.calls.length === 0) {
+      await sleep(1);
+      const received = pieces.reduce((sum, { length }) => sum + length, 0);
+      if (received < sent.length && socket.bytesRead === received) pausesWithoutRead++;
+      link.resume();
+    }
+    expect(Buffer.concat(pieces).equals(sent)).toBe(true);
+    expect(pausesWithoutRead).toBeGreaterThan(10);
   });
 
   test("stops the server when the core throws, and calls the core no more", async () => {
