@@ -49,9 +49,11 @@ async function createAll(wire: Wire, { first = 0, count, pathBytes = 16, valueBy
 }
 
 /** Has each client do the same at once. */
-async function stampede(clients: Wire[], request: r.Request): Promise<Counts> {
-  const codes = await Promise.all(clients.map((wire) => wire.code(request).catch(unlessHungUp)));
-  const served = codes.filter((code) => code === Code.Ok).length;
+async function stampede(clients: Wire[], ...requests: r.Request[]): Promise<Counts> {
+  const ask = (wire: Wire) => Promise.all(requests.map((request) => wire.code(request).catch(unlessHungUp)));
+  const served = (await Promise.all(clients.map(ask))).filter((codes) =>
+    codes.every((code) => code === Code.Ok),
+  ).length;
   return { served, refused: clients.length - served };
 }
 
@@ -100,6 +102,17 @@ const largeWrites: Load = {
     await begin(storm);
     const clients = await storm.crowd(storm.scaled(600));
     return () => stampede(clients, r.setData("/storm", Buffer.alloc(900_000)));
+  },
+};
+
+/** Each client sends 100 writes of 2 kB without waiting, which is far more than a server lets be in flight. */
+const pipelinedWrites: Load = {
+  needsMiB: { zabra: 200, zookeeper: 500 },
+  async prepare(storm) {
+    await begin(storm);
+    const clients = await storm.crowd(storm.scaled(600));
+    const write = r.setData("/storm", Buffer.alloc(2000));
+    return () => stampede(clients, ...times(100, () => write));
   },
 };
 
@@ -279,6 +292,7 @@ export const LOADS = {
   "restore-watches": restoreWatches,
   "list-children": listChildren,
   "large-writes": largeWrites,
+  "pipelined-writes": pipelinedWrites,
   "fan-out": fanOut(0),
   "fan-out-warm": fanOut(20_000),
   "slow-disk": slowDisk,

@@ -34,6 +34,7 @@ import { COSTLY_READ_BYTES } from "./request-cost.ts";
 import { type Handlers, Responder } from "./responder.ts";
 import { Scheduler } from "./scheduler.ts";
 import type { Serving } from "./serving.ts";
+import { WaitingRequests } from "./waiting-requests.ts";
 import type { WatchReports } from "./watch-reports.ts";
 import { watchHandlers } from "./watch-requests.ts";
 import { Watches, type WatchSettings } from "./watches.ts";
@@ -108,7 +109,7 @@ export class Frontend {
       connections: this.connections,
     });
     this.scheduler = new Scheduler(clock, serving, this.forwarder, this.leases, this.connections);
-    this.largeRequests = new LargeRequests(settings.limits, database, awake, this.scheduler, this.connections);
+    this.largeRequests = new LargeRequests(settings.limits, awake, this.scheduler, this.connections);
     const activity = new Activity(clock);
     this.watches = new Watches({ settings, clock, meter, pulse, authority, activity, connections: this.connections });
     this.feeds = new Feeds({
@@ -148,6 +149,7 @@ export class Frontend {
       costlyReadBytes: settings.costlyReadBytes ?? COSTLY_READ_BYTES,
       handshakes: this.handshakes,
       largeRequests: this.largeRequests,
+      waitingRequests: new WaitingRequests(settings.limits, database, watches, connections),
       logins: new Logins(awake, connections, watches, meter),
       responder: new Responder(handlers, database, authority, serving, connections, pulse, host, activity),
     };
@@ -278,7 +280,7 @@ export class Frontend {
   private connectionClosed(connection: Connection): void {
     const pipeline = this.pipelines.get(connection) as Pipeline;
     this.scheduler.forget(pipeline);
-    this.largeRequests.release(pipeline);
+    pipeline.releaseMemory();
     this.pipelines.delete(connection);
     this.leases.forget(connection);
     this.watches.connectionClosed(connection);

@@ -1,14 +1,10 @@
 import type { AwakeClock } from "../base/awake-clock.ts";
 import type { Limits } from "../contracts/limits.ts";
-import type { Database } from "../state/database.ts";
 import type { Connections } from "./connections.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 
 /** While others wait for room, a client that has some must send this much in this time. */
 const LEAST_PROGRESS = { bytes: 64 * 1024, ms: 2000 };
-
-/** A paused socket holds the piece that showed the request's length and the next one. The rest is for its connection. */
-const WAITER_BYTES = 160 * 1024;
 
 interface Room {
   readonly bytes: number;
@@ -28,8 +24,7 @@ export class LargeRequests {
   private freeBytes: number;
 
   constructor(
-    private readonly limits: Pick<Limits, "inputBytes" | "treeBytes">,
-    private readonly database: Pick<Database, "tree">,
+    limits: Pick<Limits, "inputBytes">,
     private readonly awake: Pick<AwakeClock, "now">,
     private readonly scheduler: Pick<Scheduler, "schedule">,
     private readonly connections: Pick<Connections, "drop">,
@@ -37,13 +32,16 @@ export class LargeRequests {
     this.freeBytes = limits.inputBytes;
   }
 
-  /** Whether the rest of the client's request may be read now. If not, it is pumped when it may, or hung up on. */
+  hasRoom(client: Client): boolean {
+    return this.rooms.has(client);
+  }
+
+  /** Whether the rest of the client's request may be read now. If not, it is pumped when it may. */
   takeRoom(client: Client, bytes: number): boolean {
     if (this.rooms.has(client)) return true;
     const isFree = this.waiting.size === 0 && bytes <= this.freeBytes;
     if (isFree) this.grant(client, bytes);
-    else if (this.waiting.has(client) || this.waiting.size < this.longestLine) this.waiting.set(client, bytes);
-    else this.connections.drop(client.connection, "too many large requests wait for memory");
+    else this.waiting.set(client, bytes);
     return isFree;
   }
 
@@ -70,12 +68,6 @@ export class LargeRequests {
         this.connections.drop(connection, "it is slow to send a large request, and others wait to send theirs");
       }
     }
-  }
-
-  /** The line borrows what the tree does not use. Even beside a full tree, it may take as much as the rooms. */
-  private get longestLine(): number {
-    const { inputBytes, treeBytes } = this.limits;
-    return Math.max(treeBytes - this.database.tree.usedBytes, inputBytes) / WAITER_BYTES;
   }
 
   private grant(client: Client, bytes: number): void {

@@ -23,10 +23,15 @@ import { extendedPartsOf, readCost, recursionCost, writeCost } from "./request-c
 import type { Responder } from "./responder.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
 import { isAnswering, type Serving } from "./serving.ts";
+import type { WaitingRequests } from "./waiting-requests.ts";
 import type { Watches } from "./watches.ts";
 
-/** This much input that has to wait pauses the socket. A request of this length is read only once it has room. */
-const PAUSE_AT_BYTES = 64 * 1024;
+/** This much input that has to wait pauses the socket, and counts as held. */
+const PAUSE_AT_BYTES = 16 * 1024;
+/** A request of this length is read only once it has room. */
+const LARGE_BYTES = 64 * 1024;
+/** A connection with this much input waits for credits behind others like it. */
+const BULK_BYTES = 4096;
 /** A connection is not read while this much output is waiting for it, or is set aside for its queued reads. */
 const OUTPUT_LIMIT_BYTES = 1024 * 1024;
 /** A connection gets this many small requests even when the turn's budget is spent. */
@@ -52,7 +57,8 @@ export interface PipelineParts {
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
   readonly handshakes: Handshakes;
-  readonly largeRequests: Pick<LargeRequests, "takeRoom" | "release">;
+  readonly largeRequests: Pick<LargeRequests, "hasRoom" | "takeRoom" | "release">;
+  readonly waitingRequests: WaitingRequests;
   readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
   readonly responder: Responder;
@@ -70,6 +76,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   /** Bytes of reply are set aside for the reads in the queue, which might read the largest write there. */
   private reserved = 0;
   private largestWrite = 0;
+  private reads = 0;
   private costlyReads = 0;
   /** What the writes in the queue are expected to produce. */
   private writeCost = 0;
@@ -135,6 +142,13 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     this.releaseRoom();
   }
 
+  /** The connection has closed. */
+  releaseMemory(): void {
+    this.releaseRoom();
+    this.parts.waitingRequests.release(this);
+    this.countReads(-this.reads);
+  }
+
   pump(): void {
     const { connection } = this;
     this.parts.pulse();
@@ -145,6 +159,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       connection.setPaused(
         isDry ? this.isReadingLarge && !this.takeRoom() : connection.input.buffered >= PAUSE_AT_BYTES,
       );
+      this.countInput();
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
       this.parts.connections.drop(connection, error.message);
@@ -196,6 +211,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       }
       if (!connections.checkBacklog(connection)) return;
       queue.shift();
+      this.countReads(-1);
       this.reserved -= request.cost;
       if (isCostly) this.costlyReads--;
       responder.answer(connection, request.xid, request.op, request.body(), now - request.arrivedAt);
@@ -232,7 +248,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       const op = frame.int();
       const operation = operationOf(op);
       const isForwarded = operation.kind === "write" && serving.mode === "serving";
-      if (!(isForwarded ? this.mayForward(frame, startedAt) : !isBehind || this.mayRead(op, frame))) {
+      if (!(isForwarded ? this.mayForward(frame, startedAt) : this.mayRead(op, frame, isBehind))) {
         scheduler.setStalled(connection, true);
         return false;
       }
@@ -245,7 +261,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       this.accept(xid, op, operation, frame, startedAt);
       const isSurelySmall =
         (op === Op.getData || op === Op.exists || this.queue.length > 0) &&
-        output.backlog - backlogBefore < PAUSE_AT_BYTES;
+        output.backlog - backlogBefore < LARGE_BYTES;
       if (isSurelySmall && count % REQUESTS_PER_CHECK !== 0) continue;
       isBehind = scheduler.isBehind;
       if (!isBehind || input.buffered === 0 || !scheduler.isSpent) continue;
@@ -256,8 +272,21 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     return false;
   }
 
+  private countInput(): void {
+    const { largeRequests, waitingRequests } = this.parts;
+    const { input, isOpen } = this.connection;
+    const isHolding = this.hasAskedForRoom ? !largeRequests.hasRoom(this) : input.retained >= PAUSE_AT_BYTES;
+    if (isHolding && isOpen) waitingRequests.hold(this);
+    else waitingRequests.release(this);
+  }
+
+  private countReads(step: number): void {
+    this.reads += step;
+    this.parts.waitingRequests.countReads(step);
+  }
+
   private get isReadingLarge(): boolean {
-    return (this.connection.input.peekLength() ?? 0) >= PAUSE_AT_BYTES;
+    return (this.connection.input.peekLength() ?? 0) >= LARGE_BYTES;
   }
 
   private takeRoom(): boolean {
@@ -265,7 +294,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     if (connection.isLeaving) return false;
     this.hasAskedForRoom = true;
     const hasRoom = this.parts.largeRequests.takeRoom(this, connection.input.peekLength() as number);
-    this.parts.scheduler.setStalled(connection, !hasRoom && connection.isOpen);
+    this.parts.scheduler.setStalled(connection, !hasRoom);
     return hasRoom;
   }
 
@@ -287,13 +316,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   }
 
   /** A read that is queued takes its turn when it reaches the head. */
-  private mayRead(op: number, body: Reader): boolean {
-    const { database, scheduler } = this.parts;
-    return (
-      this.queue.length > 0 ||
-      readCost(database.tree, op, body) <= this.parts.costlyReadBytes ||
-      scheduler.takeCostlyTurn(this)
-    );
+  private mayRead(op: number, body: Reader, isBehind: boolean): boolean {
+    const { costlyReadBytes, database, scheduler, waitingRequests } = this.parts;
+    if (this.queue.length > 0) return waitingRequests.mayQueue(this.queue.length);
+    return !isBehind || readCost(database.tree, op, body) <= costlyReadBytes || scheduler.takeCostlyTurn(this);
   }
 
   /** If it may not, the connection is pumped again when a request in its queue is answered, or by the scheduler. */
@@ -301,7 +327,8 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const { scheduler } = this.parts;
     // A costly read ahead of a write would have to be answered in the middle of a batch, whatever the budget.
     if (this.costlyReads > 0 || this.writeCost > MAX_WRITE_COST) return false;
-    if (now >= this.restUntil) return scheduler.takeCredit(this, body.remaining > LARGE_WRITE_BYTES);
+    const isBulk = this.connection.input.buffered > BULK_BYTES;
+    if (now >= this.restUntil) return scheduler.takeCredit(this, isBulk, body.remaining > LARGE_WRITE_BYTES);
     scheduler.postpone(this);
     return false;
   }
@@ -352,6 +379,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const barrier = needsBarrier ? forwarder.barrier() : 0;
     // A queued read may have to be answered whether or not the client is reading, so room is set aside for it.
     const cost = body.remaining + readCost(database.tree, op, body, this.largestWrite);
+    this.countReads(1);
     this.reserved += cost;
     if (cost > this.parts.costlyReadBytes) this.costlyReads++;
     this.queue.push(new Request(this.connection, xid, op, body, undefined, cost, barrier));

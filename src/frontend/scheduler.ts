@@ -19,14 +19,14 @@ export interface Client {
 
 /**
  * Flow control. All connections share one budget for each turn, and those that had to stop go on in the order in which
- * they stopped. Costly reads and large writes have lines of their own, so that a herd of them delays no small request.
+ * they stopped. Costly reads and writes in bulk have lines of their own, so that a herd of them delays no small request.
  */
 export class Scheduler {
   private readonly ready = new Set<Client>();
-  private readonly smallWriters = new Set<Client>();
-  private readonly largeWriters = new Set<Client>();
+  private readonly lightWriters = new Set<Client>();
+  private readonly bulkWriters = new Set<Client>();
   /** They go first by turns, since either could use up the credits. */
-  private readonly awaitingCredit = [this.smallWriters, this.largeWriters];
+  private readonly awaitingCredit = [this.lightWriters, this.bulkWriters];
   private readonly costly = new Set<Client>();
   /** These go on at the next tick. */
   private readonly postponed = new Set<Client>();
@@ -81,18 +81,18 @@ export class Scheduler {
     return false;
   }
 
-  /** Whether the client may forward a write now. If not, it is pumped when its turn comes. */
-  takeCredit(client: Client, isLarge = false): boolean {
+  /** Whether the client may forward a write now. If not, it is pumped when its turn comes. A large one is in bulk. */
+  takeCredit(client: Client, isBulk = false, isLarge = false): boolean {
     const isFair = !this.isShortOfCredits || this.allowance-- > 0;
     const hasCredit = this.forwarder.credits > 0 && (!isLarge || this.forwarder.hasRoomForLarge);
     if (isFair && hasCredit) return true;
-    (isLarge ? this.largeWriters : this.smallWriters).add(client);
+    (isBulk ? this.bulkWriters : this.lightWriters).add(client);
     if (hasCredit) this.endOfTurn.request();
     return false;
   }
 
   awaitsCredit(client: Client): boolean {
-    return this.smallWriters.has(client) || this.largeWriters.has(client);
+    return this.lightWriters.has(client) || this.bulkWriters.has(client);
   }
 
   creditsReturned(): void {
@@ -118,7 +118,7 @@ export class Scheduler {
   }
 
   private get isShortOfCredits(): boolean {
-    return this.smallWriters.size + this.largeWriters.size > 0;
+    return this.lightWriters.size + this.bulkWriters.size > 0;
   }
 
   private get hasCredits(): boolean {
@@ -130,7 +130,7 @@ export class Scheduler {
     for (const line of this.awaitingCredit) {
       this.serveLine(line, () => {
         this.allowance = CREDITS_PER_ROUND;
-        return this.hasCredits && (line === this.smallWriters || this.forwarder.hasRoomForLarge);
+        return this.hasCredits && (line === this.lightWriters || this.forwarder.hasRoomForLarge);
       });
     }
     this.allowance = 0;

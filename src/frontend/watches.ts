@@ -70,6 +70,10 @@ export class Watches {
     return this.table.count;
   }
 
+  get heapBytes(): number {
+    return this.table.heapBytes;
+  }
+
   countOf(connection: Connection): number {
     return this.watchers.get(connection)?.count ?? 0;
   }

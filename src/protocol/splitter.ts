@@ -17,6 +17,11 @@ export class Splitter {
     return this.reader.bytes.length - this.position + this.piecesLength;
   }
 
+  /** What is buffered keeps this much in memory. */
+  get retained(): number {
+    return this.buffered > 0 ? this.reader.bytes.length + this.piecesLength : 0;
+  }
+
   push(chunk: Buffer): void {
     this.pieces.push(chunk);
     this.piecesLength += chunk.length;

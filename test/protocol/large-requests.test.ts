@@ -1,5 +1,5 @@
 /** The budget here leaves room for four large requests at once. */
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { Code } from "../../src/protocol/codes.ts";
 import * as r from "../support/requests.ts";
 import { bytesOf, framed, InMemoryEnsemble } from "./in-memory.ts";
@@ -91,13 +91,17 @@ test("a server that stops reads on from a client that it has warned", () => {
   expect([paused(), finish(5)]).toEqual(["111110", Code.Ok]);
 });
 
-test("the line is only as long as the memory that the tree leaves", () => {
+test("the line is only as long as the memory that the tree and the watches leave", () => {
   const { ensemble, replica, callers, finish } = herdOf(4);
   const join = () => ensemble.session(replica).send(FRAME.subarray(0, PIECE_BYTES));
-  const usedBytes = vi.spyOn(replica.database.tree, "usedBytes", "get");
-  usedBytes.mockReturnValue((240 - 10) * 2 ** 20);
+  const { treeBytes, watchBytes } = replica.settings.limits;
+  Object.defineProperty(replica.database.tree, "usedBytes", { value: treeBytes - 4 * 2 ** 20 });
+  Object.defineProperty(replica.frontend.watches, "heapBytes", { value: watchBytes - 6 * 2 ** 20 });
   callers.push(...Array.from({ length: 90 }, join));
   ensemble.settle();
   expect(callers.filter(({ isOpen }) => isOpen)).toEqual(callers.slice(0, 4 + 64));
-  expect(callers.slice(0, 4 + 64).map((_, index) => finish(index))).toEqual(Array(4 + 64).fill(Code.Ok));
+  expect([0, 4, 5].map((index) => finish(index))).toEqual([Code.Ok, Code.Ok, Code.Ok]);
+  const late = Array.from({ length: 4 }, join);
+  ensemble.settle();
+  expect(late.map(({ isOpen }) => isOpen)).toEqual([true, true, true, false]);
 });

@@ -124,7 +124,7 @@ test.each([
 
 test("a small write has only a few of a herd's large ones ahead", () => {
   const storm = new Storm(3);
-  const [polite, ...herd] = times(41, () => storm.open());
+  const [polite, ...herd] = times(9, () => storm.open());
   const large = frameOf(r.setData("/", Buffer.alloc(900_000)));
   for (const caller of herd) caller.send(large);
   polite.send(frameOf(r.setData("/", "")));
@@ -135,7 +135,7 @@ test("a small write has only a few of a herd's large ones ahead", () => {
     return readStat(reply).version;
   };
   expect(versionOf(polite)).toBe(6);
-  expect(herd.map(versionOf)).toEqual(times(40, (index) => index + (index < 5 ? 1 : 2)));
+  expect(herd.map(versionOf)).toEqual(times(8, (index) => index + (index < 5 ? 1 : 2)));
 });
 
 test.each([
@@ -149,6 +149,51 @@ test.each([
   polite.send(frameOf(r.setData("/", Buffer.alloc(ownBytes))));
   while (!polite.input.next()) expect(storm.turn()).toBe(true);
   expect(herd.flatMap(received).length).toBeLessThan(4);
+});
+
+test("a lone write waits for no round of a herd that pipelines", () => {
+  const storm = new Storm(3, "globalOutstandingLimit=100");
+  const [polite, ...herd] = times(21, () => storm.open());
+  const write = frameOf(r.setData("/", Buffer.alloc(100)));
+  for (const caller of herd) caller.send(Buffer.concat(times(200, () => write)));
+  polite.send(write);
+  while (!polite.input.next()) expect(storm.turn()).toBe(true);
+  expect(herd.flatMap(received).length).toBeLessThanOrEqual(300);
+});
+
+test("only so many connections may hold input that has to wait, and a small request is never refused", () => {
+  const storm = new Storm(3, "globalOutstandingLimit=1", `zabra.memoryBudget=${400 * MIB}`);
+  Object.defineProperty(storm.replicas[0].database.tree, "usedBytes", { value: 400 * MIB });
+  const write = frameOf(r.setData("/", Buffer.alloc(10_000)));
+  const strike = () => {
+    const [polite, ...herd] = times(31, () => storm.open());
+    for (const caller of herd) caller.send(Buffer.concat([write, write, write]));
+    polite.send(frameOf(r.setData("/", "")));
+    storm.settle();
+    return [polite, ...herd].map((caller) => received(caller).length).join("");
+  };
+  // The 4 MiB for input last for 25 of them, and are free again afterwards.
+  const served = `1${"3".repeat(25)}00000`;
+  expect([strike(), strike()]).toEqual([served, served]);
+});
+
+test("reads that queue behind writes are bounded for all connections together", () => {
+  const storm = new Storm(3);
+  const [replica] = storm.replicas;
+  const requests = Buffer.concat([r.setData("/", ""), ...times(3000, () => r.exists("/"))].map(frameOf));
+  const strike = () => {
+    const herd = times(20, () => storm.open());
+    for (const caller of herd) caller.send(requests);
+    storm.turn();
+    const queued = [...replica.frontend.reportConnections()].slice(-20).map(({ queued }) => queued);
+    expect(queued).toEqual([...times(16, () => 3001), 2001, 16, 16, 16]);
+    return herd;
+  };
+  strike();
+  for (const connection of replica.frontend.connections.all) replica.frontend.connections.close(connection);
+  const herd = strike();
+  storm.settle();
+  expect(herd.map((caller) => received(caller).length)).toEqual(times(20, () => 3001));
 });
 
 test("the rest of a large request is not read in a turn whose budget is spent", () => {

@@ -1,4 +1,4 @@
-/** The loads of `npm run bench:storms`, scaled down. `RELEASE=82c69f2` runs them on the first release, which fails each. */
+/** The loads of `npm run bench:storms`, scaled down. `RELEASE=82c69f2` runs them on the first release, which fails most. */
 import { expect, test } from "vitest";
 import { LOADS, type LoadName } from "../../../bench/storms/loads.ts";
 import { runStorm, type Terms } from "../../../bench/storms/run.ts";
@@ -28,6 +28,7 @@ test.each([
   { name: "long-paths", scale: 0.4, counts: { expired: 800 } },
   { name: "restore-watches", scale: 0.5, counts: { served: 150 } },
   { name: "list-children", scale: 0.4, counts: { served: 320 } },
+  { name: "pipelined-writes", scale: 0.5, counts: { served: 300 } },
   { name: "fan-out", scale: 0.5, counts: { served: 250 } },
 ] as const)("$name is served in full, in short turns", async ({ name, scale, counts }) => {
   expect((await weather(name, { scale })).counts).toMatchObject(counts);
