@@ -393,6 +393,7 @@ export class Leader implements Upstream, Leadership {
     if (zxid === undefined || zxid <= history.commit || epochOf(zxid) < this.epoch) return;
     // Followers may commit without the leader's own disk, but what waits for that disk stays in memory.
     if (zxid > journal.durable && journal.unsyncedBytes > this.context.settings.limits.transactionBytes) return;
+    for (const learner of this.learners) learner.announceCommit(zxid);
     history.commitThrough(zxid);
     this.progressAt = awake.now();
     this.barriers.pass();

@@ -188,10 +188,14 @@ export class LearnerHandler implements Vote {
       }
     }
     if (this.sent === history.last) this.caughtUpAt ??= this.sent;
-    const commit = earlier(history.commit, this.sent);
-    if (commit <= this.commitSent) return;
-    this.commitSent = commit;
-    this.link.send({ type: "commit", zxid: commit });
+    this.sendCommit(history.commit);
+  }
+
+  /** Tells the learner at once, so that it applies the batches while the leader does and not afterwards. */
+  announceCommit(zxid: bigint): void {
+    if (this.phase !== "upToDate") return;
+    this.sendCommit(zxid);
+    this.link.flush();
   }
 
   refuse(reason: string): void {
@@ -220,6 +224,13 @@ export class LearnerHandler implements Vote {
     if (batch.commit > this.commitSent) this.commitSent = batch.commit;
     this.unacked.push({ zxid: batch.last, bytes: batch.bytes.length, sentAt: this.context.awake.now() });
     this.unackedBytes += batch.bytes.length;
+  }
+
+  private sendCommit(committed: bigint): void {
+    const zxid = earlier(committed, this.sent);
+    if (zxid <= this.commitSent) return;
+    this.commitSent = zxid;
+    this.link.send({ type: "commit", zxid });
   }
 
   private sendFromDisk(): void {

@@ -6,6 +6,7 @@ import { AddWatchMode, Code, Permission, Xid } from "../../src/protocol/codes.ts
 import { Writer } from "../../src/protocol/jute.ts";
 import { readStat } from "../../src/protocol/records.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
+import { History } from "../../src/zab/history.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
 import * as r from "../support/requests.ts";
 import { bytesOf, type Caller, framed, InMemoryEnsemble } from "./in-memory.ts";
@@ -263,6 +264,17 @@ test("a step that must be whole tells the other servers that it is busy", () => 
   storm.charge(Nodes, "attach", 0.2);
   expect(storm.ask(writer, r.multi(times(5000, (index) => r.create(`/${index}`))))).toBe(Code.Ok);
   expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
+});
+
+test("the followers have been sent a commit before the leader applies it", () => {
+  const storm = new Storm(3);
+  const writer = storm.open();
+  const steps: string[] = [];
+  around(PeerLink, "send", ({ type }) => type === "commit" && steps.push("commit"));
+  around(PeerLink, "flush", () => steps.at(-1) === "commit" && steps.push("flush"));
+  around(History, "apply", () => steps.push("apply"));
+  expect(storm.ask(writer, r.create("/node"))).toBe(Code.Ok);
+  expect(steps).toEqual(["commit", "flush", "commit", "flush", "apply", "apply", "apply"]);
 });
 
 test("no Map is keyed by a path that V8 would hash by its length", () => {
