@@ -44,7 +44,7 @@ export class Client implements Party {
   feed: FeedCheck | undefined = undefined;
   private isReadOnly = false;
   private password: Buffer = NO_PASSWORD;
-  private lastZxid = 0n;
+  lastZxid = 0n;
   private nextXid = 1;
   private socket: Socket | undefined = undefined;
   private calls: Call[] = [];

@@ -47,10 +47,11 @@ test("a write does not wait for the end of a mass expiry, even if each close fil
     stage.ledger.excuse(session);
     leader.process?.enter(() => leader.replica?.expireSession(session));
   }
-  const closed = () => owners.filter((session) => stage.ledger.sessions.get(session)?.closedAt !== undefined).length;
   stage.ask(polite, { type: "setData", path: "/", data: "polite" });
-  expect(closed()).toBeLessThanOrEqual(3);
-  stage.until("the end of the expiry", () => closed() === owners.length);
+  const writtenAt = polite.lastZxid;
+  const closes = () => owners.flatMap((session) => stage.ledger.sessions.get(session)?.closedAt ?? []);
+  stage.until("the end of the expiry", () => closes().length === owners.length);
+  expect(closes().filter((zxid) => zxid < writtenAt)).toHaveLength(1);
 });
 
 describe("a session that is too large for one transaction", () => {
