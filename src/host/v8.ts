@@ -17,5 +17,5 @@ export function tuneV8(): void {
 
 export function tuneV8For(budgetBytes: number): void {
   // Socket buffers count as growth of the heap, which is small. So large values would cause a full collection every 17 MiB.
-  if (budgetBytes >= AMPLE_BUDGET_BYTES) setFlag("--heap-growing-percent=300");
+  if (budgetBytes >= AMPLE_BUDGET_BYTES) setFlag("--heap-growing-percent=200");
 }
