@@ -104,4 +104,6 @@ test("the line is only as long as the memory that the tree and the watches leave
   const late = Array.from({ length: 4 }, join);
   ensemble.settle();
   expect(late.map(({ isOpen }) => isOpen)).toEqual([true, true, true, false]);
+  const rest = [...callers.keys()].slice(0, 4 + 64).filter((index) => ![0, 4, 5].includes(index));
+  expect(rest.map((index) => finish(index))).toEqual(Array(4 + 64 - 3).fill(Code.Ok));
 });

@@ -125,7 +125,7 @@ test.each([
 
 test("a small write has only a few of a herd's large ones ahead", () => {
   const storm = new Storm(3);
-  const [polite, ...herd] = times(9, () => storm.open());
+  const [polite, ...herd] = times(41, () => storm.open());
   const large = frameOf(r.setData("/", Buffer.alloc(900_000)));
   for (const caller of herd) caller.send(large);
   polite.send(frameOf(r.setData("/", "")));
@@ -136,7 +136,7 @@ test("a small write has only a few of a herd's large ones ahead", () => {
     return readStat(reply).version;
   };
   expect(versionOf(polite)).toBe(6);
-  expect(herd.map(versionOf)).toEqual(times(8, (index) => index + (index < 5 ? 1 : 2)));
+  expect(herd.map(versionOf)).toEqual(times(40, (index) => index + (index < 5 ? 1 : 2)));
 });
 
 test.each([
