@@ -8,7 +8,7 @@ import { Op } from "../protocol/codes.ts";
 import { Writer } from "../protocol/jute.ts";
 import type { Transactions } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
-import { REQUEST_HEADER_BYTES, type Request } from "./request.ts";
+import { LARGE_REQUEST_BYTES, REQUEST_HEADER_BYTES, type Request } from "./request.ts";
 
 export interface ForwarderSettings {
   readonly serverId: number;
@@ -16,10 +16,8 @@ export interface ForwarderSettings {
   readonly globalOutstandingLimit: number;
 }
 
-/** The writes in flight may be expected to produce this much. */
+/** The writes in flight may be expected to produce this much. Large ones get half, so a small one has few of them ahead. */
 const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
-/** Writes that are longer than this get only half of that, so that a small one never has many of them ahead. */
-export const LARGE_WRITE_BYTES = 64 * 1024;
 
 /**
  * This server's dealings with the leader on behalf of its clients. Each write that it forwards comes back as exactly
@@ -148,7 +146,7 @@ export class Forwarder {
 
   private count({ cost, start, end }: Request, sign: 1 | -1): void {
     this.inFlightBytes += sign * cost;
-    if (end - start > LARGE_WRITE_BYTES) this.largeBytes += sign * cost;
+    if (end - start > LARGE_REQUEST_BYTES) this.largeBytes += sign * cost;
   }
 
   private begin(entry: number): Writer {

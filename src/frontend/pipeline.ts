@@ -13,12 +13,12 @@ import type { Connections } from "./connections.ts";
 import type { Activity } from "./extensions/control/activity.ts";
 import type { Control } from "./extensions/control/control.ts";
 import { replyByParts } from "./extensions/extended-writes.ts";
-import { type Forwarder, LARGE_WRITE_BYTES } from "./forwarder.ts";
+import type { Forwarder } from "./forwarder.ts";
 import type { Handshakes } from "./handshake.ts";
-import type { LargeRequests } from "./large-requests.ts";
+import { InputMemory, type InputMemoryParts } from "./input-memory.ts";
 import type { Leases } from "./leases.ts";
 import type { Logins } from "./logins.ts";
-import { REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
+import { LARGE_REQUEST_BYTES, REQUEST_HEADER_BYTES, Request, type WriteWaiter } from "./request.ts";
 import { extendedPartsOf, readCost, recursionCost, writeCost } from "./request-cost.ts";
 import type { Responder } from "./responder.ts";
 import type { Client, Scheduler } from "./scheduler.ts";
@@ -26,23 +26,21 @@ import { isAnswering, type Serving } from "./serving.ts";
 import type { WaitingRequests } from "./waiting-requests.ts";
 import type { Watches } from "./watches.ts";
 
-/** This much input that has to wait pauses the socket, and counts as held. */
-const PAUSE_AT_BYTES = 16 * 1024;
-/** A request of this length is read only once it has room. */
-const LARGE_BYTES = 64 * 1024;
 /** A connection with this much input waits for credits behind others like it. */
 const BULK_BYTES = 4096;
 /** A connection is not read while this much output is waiting for it, or is set aside for its queued reads. */
 const OUTPUT_LIMIT_BYTES = 1024 * 1024;
 /** A connection gets this many small requests even when the turn's budget is spent. */
 const REQUESTS_PER_CHECK = 16;
+/** After a reply of this length the turn's budget is checked at once. */
+const LARGE_REPLY_BYTES = 64 * 1024;
 /** One connection's writes in flight may be expected to produce this much, which leaves room for the others'. */
 const MAX_WRITE_COST = 4 * 1024 * 1024;
 /** A write that produces more than this holds up all others. Its connection then rests for twice as long as it took. */
 const HEAVY_WRITE_COST = 16 * 1024 * 1024;
 const NOBODY: WriteWaiter = { beforeApply(): void {}, applied(): void {} };
 
-export interface PipelineParts {
+export interface PipelineParts extends InputMemoryParts {
   readonly clock: Clock;
   readonly meter?: Meter;
   readonly awake: AwakeClock;
@@ -57,7 +55,6 @@ export interface PipelineParts {
   readonly scheduler: Scheduler;
   readonly forwarder: Forwarder;
   readonly handshakes: Handshakes;
-  readonly largeRequests: Pick<LargeRequests, "hasRoom" | "takeRoom" | "release">;
   readonly waitingRequests: WaitingRequests;
   readonly leases: Pick<Leases, "touch">;
   readonly logins: Logins;
@@ -83,15 +80,16 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
   private heavyWriteSentAt = 0;
   private restUntil = 0;
   private lastBarrier = 0;
-  /** The request that is arriving has room among the large ones, or waits for it. */
-  private hasAskedForRoom = false;
+  private readonly inputMemory: InputMemory;
   /** No input is read while a login is being decided, nor after the connection's last request. */
   private intake: "open" | "awaitingLogin" | "ended" = "open";
 
   constructor(
     readonly connection: Connection,
     private readonly parts: PipelineParts,
-  ) {}
+  ) {
+    this.inputMemory = new InputMemory(this, parts);
+  }
 
   get queued(): number {
     return this.queue.length;
@@ -114,10 +112,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     const hasOlderInput = connection.input.buffered > 0 && this.parts.scheduler.awaitsCredit(this);
     connection.receive(chunk, hasOlderInput ? connection.arrivedAt : this.parts.clock.now());
     this.pump();
-    if (!this.hasAskedForRoom || connection.isPaused || !this.parts.scheduler.isSpent) return;
-    // Node would read on from every socket until it is empty, so the rest of a large request waits for another turn.
-    connection.setPaused(true);
-    this.parts.scheduler.schedule(this);
+    this.inputMemory.pauseIfTurnIsSpent();
   }
 
   drained(): void {
@@ -139,13 +134,12 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
 
   stopReading(): void {
     this.connection.stopReading();
-    this.releaseRoom();
+    this.inputMemory.releaseRoom();
   }
 
   /** The connection has closed. */
   releaseMemory(): void {
-    this.releaseRoom();
-    this.parts.waitingRequests.release(this);
+    this.inputMemory.releaseAll();
     this.countReads(-this.reads);
   }
 
@@ -155,11 +149,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     try {
       if (connection.stage === "greeting") this.parts.handshakes.greet(this);
       const isDry = connection.stage === "established" && this.serve();
-      if (connection.stage === "word") return;
-      connection.setPaused(
-        isDry ? this.isReadingLarge && !this.takeRoom() : connection.input.buffered >= PAUSE_AT_BYTES,
-      );
-      this.countInput();
+      if (connection.stage !== "word") this.inputMemory.settle(isDry);
     } catch (error) {
       if (!(error instanceof MalformedError)) throw error;
       this.parts.connections.drop(connection, error.message);
@@ -241,7 +231,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       if (output.backlog + this.reserved > OUTPUT_LIMIT_BYTES) {
         if (output.isPending) scheduler.schedule(this);
         if (output.unsentBytes === 0) scheduler.setStalled(connection, true);
-        else this.releaseRoom();
+        else this.inputMemory.releaseRoom();
         return false;
       }
       const xid = frame.int();
@@ -254,14 +244,14 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       }
       if (connection.restraint && !this.isWithinLimit(operation)) return false;
       input.advance();
-      this.releaseRoom();
+      this.inputMemory.releaseRoom();
       if (count === 1) leases.touch(connection);
       output.countRequest();
       const backlogBefore = output.backlog;
       this.accept(xid, op, operation, frame, startedAt);
       const isSurelySmall =
         (op === Op.getData || op === Op.exists || this.queue.length > 0) &&
-        output.backlog - backlogBefore < LARGE_BYTES;
+        output.backlog - backlogBefore < LARGE_REPLY_BYTES;
       if (isSurelySmall && count % REQUESTS_PER_CHECK !== 0) continue;
       isBehind = scheduler.isBehind;
       if (!isBehind || input.buffered === 0 || !scheduler.isSpent) continue;
@@ -272,44 +262,16 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     return false;
   }
 
-  private countInput(): void {
-    const { largeRequests, waitingRequests } = this.parts;
-    const { input, isOpen } = this.connection;
-    const isHolding = this.hasAskedForRoom ? !largeRequests.hasRoom(this) : input.retained >= PAUSE_AT_BYTES;
-    if (isHolding && isOpen) waitingRequests.hold(this);
-    else waitingRequests.release(this);
-  }
-
   private countReads(step: number): void {
     this.reads += step;
     this.parts.waitingRequests.countReads(step);
-  }
-
-  private get isReadingLarge(): boolean {
-    return (this.connection.input.peekLength() ?? 0) >= LARGE_BYTES;
-  }
-
-  private takeRoom(): boolean {
-    const { connection } = this;
-    if (connection.isLeaving) return false;
-    this.hasAskedForRoom = true;
-    const hasRoom = this.parts.largeRequests.takeRoom(this, connection.input.peekLength() as number);
-    this.parts.scheduler.setStalled(connection, !hasRoom);
-    return hasRoom;
-  }
-
-  /** A whole request that waits by its client's fault gives up its room too, so that it holds up nobody else's. */
-  private releaseRoom(): void {
-    if (!this.hasAskedForRoom) return;
-    this.hasAskedForRoom = false;
-    this.parts.largeRequests.release(this);
   }
 
   private isWithinLimit(operation: Operation): boolean {
     const { connection } = this;
     if (connection.restraint?.admits(operation)) return true;
     if (!connection.isOpen) return false;
-    this.releaseRoom();
+    this.inputMemory.releaseRoom();
     this.parts.scheduler.postpone(this);
     this.parts.scheduler.setStalled(connection, true);
     return false;
@@ -328,7 +290,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     // A costly read ahead of a write would have to be answered in the middle of a batch, whatever the budget.
     if (this.costlyReads > 0 || this.writeCost > MAX_WRITE_COST) return false;
     const isBulk = this.connection.input.buffered > BULK_BYTES;
-    if (now >= this.restUntil) return scheduler.takeCredit(this, isBulk, body.remaining > LARGE_WRITE_BYTES);
+    if (now >= this.restUntil) return scheduler.takeCredit(this, isBulk, body.remaining > LARGE_REQUEST_BYTES);
     scheduler.postpone(this);
     return false;
   }

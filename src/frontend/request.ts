@@ -5,6 +5,8 @@ import type { Connection } from "./connection.ts";
 
 /** The xid and opcode that start a request's frame. */
 export const REQUEST_HEADER_BYTES = 8;
+/** A request of this length is read only once it has room, and waits for credits behind others like it. */
+export const LARGE_REQUEST_BYTES = 64 * 1024;
 
 /** Whoever waits for a write's outcome. It is told only while the connection is open. */
 export interface WriteWaiter {
