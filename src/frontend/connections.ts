@@ -92,7 +92,7 @@ export class Connections {
 
   setDeadline(connection: Connection, deadline: number | undefined): void {
     if (deadline === undefined) this.deadlines.delete(connection);
-    else this.deadlines.set(connection, deadline);
+    else if (connection.isOpen) this.deadlines.set(connection, deadline);
   }
 
   closeOverdue(now: number): void {

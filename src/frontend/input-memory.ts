@@ -7,7 +7,7 @@ import type { WaitingRequests } from "./waiting-requests.ts";
 const PAUSE_AT_BYTES = 16 * 1024;
 
 export interface InputMemoryParts {
-  readonly scheduler: Pick<Scheduler, "isSpent" | "schedule" | "setStalled">;
+  readonly scheduler: Pick<Scheduler, "isSpent" | "readOnLater" | "setStalled">;
   readonly largeRequests: Pick<LargeRequests, "hasRoom" | "takeRoom" | "release">;
   readonly waitingRequests: Pick<WaitingRequests, "hold" | "release">;
 }
@@ -39,7 +39,7 @@ export class InputMemory {
     const { scheduler } = this.parts;
     if (!this.hasAskedForRoom || connection.isPaused || !scheduler.isSpent) return;
     connection.setPaused(true);
-    scheduler.schedule(this.client);
+    scheduler.readOnLater(this.client);
   }
 
   /** A whole request that waits by its client's fault gives up its room too, so that it holds up nobody else's. */

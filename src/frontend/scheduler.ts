@@ -23,6 +23,8 @@ export interface Client {
  */
 export class Scheduler {
   private readonly ready = new Set<Client>();
+  /** These are in the middle of a large request. In `ready`, each of its pieces would wait for a whole round. */
+  private readonly reading = new Set<Client>();
   private readonly lightWriters = new Set<Client>();
   private readonly bulkWriters = new Set<Client>();
   /** They go first by turns, since either could use up the credits. */
@@ -67,6 +69,13 @@ export class Scheduler {
     this.endOfTurn.request();
   }
 
+  /** Its socket was paused within a large request, behind which its pings wait. */
+  readOnLater(client: Client): void {
+    this.reading.add(client);
+    this.setStalled(client.connection, true);
+    this.endOfTurn.request();
+  }
+
   postpone(client: Client): void {
     this.postponed.add(client);
   }
@@ -99,13 +108,15 @@ export class Scheduler {
     if (this.isShortOfCredits) this.endOfTurn.request();
   }
 
+  /** Serving a request may close its connection, whose session must then be left to expire. */
   setStalled(connection: Connection, isStalled: boolean): void {
-    if (isStalled) this.stalled.add(connection);
+    if (isStalled && connection.isOpen) this.stalled.add(connection);
     else if (this.stalled.size > 0) this.stalled.delete(connection);
   }
 
   forget(client: Client): void {
-    for (const line of [this.ready, ...this.awaitingCredit, this.costly, this.postponed]) line.delete(client);
+    for (const line of [this.ready, this.reading, ...this.awaitingCredit, this.costly, this.postponed])
+      line.delete(client);
     this.stalled.delete(client.connection);
   }
 
@@ -134,6 +145,7 @@ export class Scheduler {
       });
     }
     this.allowance = 0;
+    this.serveLine(this.reading, () => true);
     this.serveLine(this.ready, () => true);
     this.serveLine(this.costly, (client) => {
       const mayGoOn = this.mayCongest || !this.connections.isCongested;

@@ -78,8 +78,28 @@ export class InMemoryEnsemble {
     return this;
   }
 
+  deliver(): this {
+    for (const deliver of this.deliveries.splice(0)) deliver();
+    return this;
+  }
+
+  /** Runs what is due now on each server, and nothing that this makes due. */
+  turn(): this {
+    this.deliver();
+    for (const host of this.hosts) host.turn();
+    return this;
+  }
+
+  /** Other clients use up the budget of the server's present turn, before anything else is delivered. */
+  crowd(replica: Replica): this {
+    this.deliveries.unshift(() => {
+      if (!replica.frontend.scheduler.isSpent) this.hosts[this.replicas.indexOf(replica)].now += 10;
+    });
+    return this;
+  }
+
   settle(): this {
-    do for (const deliver of this.deliveries.splice(0)) deliver();
+    do this.deliver();
     while (this.hosts.filter((host) => host.step()).length > 0 || this.deliveries.length > 0);
     return this;
   }

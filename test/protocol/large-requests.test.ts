@@ -107,3 +107,19 @@ test("the line is only as long as the memory that the tree and the watches leave
   const rest = [...callers.keys()].slice(0, 4 + 64).filter((index) => ![0, 4, 5].includes(index));
   expect(rest.map((index) => finish(index))).toEqual(Array(4 + 64 - 3).fill(Code.Ok));
 });
+
+test("on a busy server it does not wait behind a herd for each of its pieces, and its session counts as alive", () => {
+  const { ensemble, replica, callers, paused } = herdOf(1);
+  const { connections, scheduler } = replica.frontend;
+  const herd = Array.from({ length: 50 }, () => ensemble.session(replica));
+  const read = framed(bytesOf(r.getChildren("/")));
+  for (const caller of herd) caller.send(read, Buffer.concat(Array(200).fill(read)));
+  callers[0].send(FRAME.subarray(PIECE_BYTES, 2 * PIECE_BYTES));
+  ensemble.crowd(replica).deliver();
+  expect(paused()[0]).toBe("1");
+  expect(scheduler.stalled).toContain([...connections.all][0]);
+  // The budget stays spent for the end of this turn.
+  scheduler.finishTurn();
+  expect(paused()[0]).toBe("0");
+  expect(scheduler.ready.size).toBe(herd.length);
+});

@@ -13,7 +13,7 @@ export class FakeHost {
   /** Warnings and errors. */
   readonly messages: string[] = [];
   onBlockingCall: (path: string) => void = () => {};
-  private now = 0;
+  now = 0;
   private deferred: (() => void)[] = [];
   private diskWork: (() => void)[] = [];
   private readonly timers = new Set<{ ms: number; dueAt: number; task: () => void }>();
@@ -51,6 +51,11 @@ export class FakeHost {
       dataFolder: this.disk.folder("data", (path) => this.onBlockingCall(path)),
       logFolder: this.disk.folder("log", (path) => this.onBlockingCall(path)),
     };
+  }
+
+  /** Runs the tasks and the disk's work that are due now. */
+  turn(): void {
+    for (const task of [...this.deferred.splice(0), ...this.diskWork.splice(0)]) task();
   }
 
   /** Runs the next deferred task or any of the disk's, and returns whether there was one. */
