@@ -393,7 +393,10 @@ export class Leader implements Upstream, Leadership {
     if (zxid === undefined || zxid <= history.commit || epochOf(zxid) < this.epoch) return;
     // Followers may commit without the leader's own disk, but what waits for that disk stays in memory.
     if (zxid > journal.durable && journal.unsyncedBytes > this.context.settings.limits.transactionBytes) return;
+    // The next batch goes to the disks while this one is applied, so it need not wait for a long step and then for them.
+    if (zxid === history.last) this.closeBatch();
     for (const learner of this.learners) learner.announceCommit(zxid);
+    journal.flush();
     history.commitThrough(zxid);
     this.progressAt = awake.now();
     this.barriers.pass();

@@ -191,9 +191,10 @@ export class LearnerHandler implements Vote {
     this.sendCommit(history.commit);
   }
 
-  /** Tells the learner at once, so that it applies the batches while the leader does and not afterwards. */
+  /** Sends all that is due at once, so that the learner works while the leader applies the batches and not afterwards. */
   announceCommit(zxid: bigint): void {
     if (this.phase !== "upToDate") return;
+    this.pump();
     this.sendCommit(zxid);
     this.link.flush();
   }
