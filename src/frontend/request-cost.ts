@@ -4,7 +4,7 @@ import { MalformedError, Reader } from "../protocol/jute.ts";
 import { MAX_RECURSIVE_NODES } from "../tree/doomed-subtree.ts";
 import { Field, NO_NODE } from "../tree/nodes.ts";
 import type { Tree } from "../tree/tree.ts";
-import { isExtensionWrite, readMulti, WriteRequest } from "../tree/write-requests.ts";
+import { isExtensionWrite, mayHaveExtensionPart, readMulti, WriteRequest } from "../tree/write-requests.ts";
 
 /** A read that costs more than this takes its turn with the other costly ones, when the server is behind. */
 export const COSTLY_READ_BYTES = 128 * 1024;
@@ -51,7 +51,7 @@ export function writeCost(tree: Tree, op: number, body: Reader, loginBytes: numb
 
 /** The parts of a write, if ZooKeeper lacks one of them. */
 export function extendedPartsOf(op: number, body: Reader): WriteRequest[] | undefined {
-  if (op !== Op.multi && !isExtensionWrite(op)) return undefined;
+  if (!(op === Op.multi ? mayHaveExtensionPart(body) : isExtensionWrite(op))) return undefined;
   const parts = partsOf(op, body);
   return parts.some((part) => part.isExtension) ? parts : undefined;
 }

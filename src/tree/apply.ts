@@ -78,18 +78,14 @@ function create(tree: Tree, transaction: Transactions, change: Change, observer?
   const pathEnd = change.pathStart + change.pathLength;
   let nameStart = pathEnd;
   while (view.getUint8(nameStart - 1) !== SLASH) nameStart--;
-  const parent = nodes.find(view, change.pathStart, nameStart - 1 - change.pathStart);
+  const parent = nodes.findParent(view, change.pathStart, nameStart - 1 - change.pathStart);
   assert(
     parent !== NO_NODE && nodes.child(parent, view, nameStart, pathEnd - nameStart) === NO_NODE,
     "a transaction creates a node that exists or has no parent",
   );
 
   const node = tree.draft(parent, view, nameStart, pathEnd - nameStart, change.aclWire, change.kind);
-  nodes.setPair(node, Field.czxid, epoch, counter);
-  nodes.setPair(node, Field.mzxid, epoch, counter);
-  nodes.setPair(node, Field.pzxid, epoch, counter);
-  nodes.setPair(node, Field.ctime, timeHigh, timeLow);
-  nodes.setPair(node, Field.mtime, timeHigh, timeLow);
+  nodes.stampCreation(node, epoch, counter, timeHigh, timeLow);
   nodes.set(node, Field.dataLength, change.dataLength);
   if (change.kind === Kind.ephemeral) nodes.setLong(node, Field.owner, transaction.session);
   if (change.kind === Kind.ttl) nodes.setLong(node, Field.owner, BigInt(change.ttl));

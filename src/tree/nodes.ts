@@ -1,4 +1,4 @@
-import { copyBytes, viewOf, type Writer } from "../protocol/jute.ts";
+import { copyBytes, viewOf, Writer } from "../protocol/jute.ts";
 import { STAT_BYTES } from "../protocol/records.ts";
 import { copyAndHash, hashBytes, mix } from "./hash.ts";
 import { NameIndex } from "./name-index.ts";
@@ -59,8 +59,7 @@ export class Nodes {
   private readonly index = new NameIndex();
   /** Requests in a row tend to share a parent, which is then looked up once. */
   private readonly lastParent = { path: viewOf(Buffer.alloc(128)), length: 0, node: NO_NODE };
-  private pathBytes = Buffer.allocUnsafe(256);
-  private pathView = viewOf(this.pathBytes);
+  private readonly pathBytes = new Writer();
 
   /** The seed keeps clients from choosing names that collide. */
   constructor(private readonly seed: number) {}
@@ -84,12 +83,24 @@ export class Nodes {
   }
 
   add(node: number, field: number, amount: number): void {
-    this.set(node, field, this.get(node, field) + amount);
+    this.pages[node >> PAGE_BITS][(node & PAGE_MASK) * RECORD_WORDS + field] += amount;
   }
 
   setPair(node: number, field: number, high: number, low: number): void {
-    this.set(node, field, high);
-    this.set(node, field + 1, low);
+    const words = this.pages[node >> PAGE_BITS];
+    const at = (node & PAGE_MASK) * RECORD_WORDS + field;
+    words[at] = high;
+    words[at + 1] = low;
+  }
+
+  /** Gives a new node all its zxids and times. */
+  stampCreation(node: number, epoch: number, counter: number, timeHigh: number, timeLow: number): void {
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    words[base + Field.czxid] = words[base + Field.mzxid] = words[base + Field.pzxid] = epoch;
+    words[base + Field.czxid + 1] = words[base + Field.mzxid + 1] = words[base + Field.pzxid + 1] = counter;
+    words[base + Field.ctime] = words[base + Field.mtime] = timeHigh;
+    words[base + Field.ctime + 1] = words[base + Field.mtime + 1] = timeLow;
   }
 
   getLong(node: number, field: number): bigint {
@@ -117,13 +128,30 @@ export class Nodes {
     return parent === NO_NODE ? NO_NODE : this.child(parent, path, nameStart, end - nameStart);
   }
 
+  /** Like `find`, for a well-formed path that the next lookups are likely to share. It takes "" for the root. */
+  findParent(path: DataView, start: number, length: number): number {
+    if (length === 0) return ROOT;
+    const { lastParent } = this;
+    if (length === lastParent.length && sameBytes(lastParent.path, 0, path, start, length)) return lastParent.node;
+    const end = start + length;
+    let node = ROOT;
+    for (let at = start; at < end && node !== NO_NODE; ) {
+      const nameStart = ++at;
+      while (at < end && path.getUint8(at) !== SLASH) at++;
+      node = this.child(node, path, nameStart, at - nameStart);
+    }
+    if (node === NO_NODE || length > lastParent.path.byteLength) return node;
+    copyBytes(path, start, lastParent.path, 0, length);
+    lastParent.length = length;
+    lastParent.node = node;
+    return node;
+  }
+
   /** Paths inside the server are byte strings: their UTF-8 bytes read as Latin-1. */
   findPath(path: string): number {
-    if (path.length > this.pathBytes.length) {
-      this.pathBytes = Buffer.allocUnsafe(path.length * 2);
-      this.pathView = viewOf(this.pathBytes);
-    }
-    return this.find(this.pathView, 0, this.pathBytes.write(path, "latin1"));
+    const { pathBytes } = this;
+    pathBytes.length = 0;
+    return this.find(pathBytes.byteString(path).view, pathBytes.length - path.length, path.length);
   }
 
   child(parent: number, name: DataView, start: number, length: number): number {
@@ -231,17 +259,19 @@ export class Nodes {
 
   /** Makes a node findable. Its record already holds its parent and the lengths of its name and data. */
   attach(node: number, source: DataView, nameStart: number, dataStart: number): void {
-    const parent = this.get(node, Field.parent);
-    const nameLength = this.get(node, Field.nameLength);
-    const cell = this.slabs.allocate(nameLength + this.dataSize(node), node);
-    this.set(node, Field.cell, cell);
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    const parent = words[base + Field.parent];
+    const nameLength = words[base + Field.nameLength];
+    const cell = this.slabs.allocate(nameLength + Math.max(0, words[base + Field.dataLength]), node);
+    words[base + Field.cell] = cell;
     copyBytes(source, nameStart, this.slabs.page(cell).view, this.slabs.offset(cell), nameLength);
     this.fill(node, source, dataStart);
     this.count++;
     if (node === ROOT) return;
     this.index.add(this.indexHash(parent, source, nameStart, nameLength), node);
     const sibling = this.get(parent, Field.firstChild);
-    this.set(node, Field.nextSibling, sibling);
+    words[base + Field.nextSibling] = sibling;
     if (sibling !== NO_NODE) this.set(sibling, Field.previousSibling, node);
     this.set(parent, Field.firstChild, node);
   }
@@ -275,24 +305,6 @@ export class Nodes {
       this.set(node, Field.cell, cell);
     }
     this.fill(node, source, start);
-  }
-
-  private findParent(path: DataView, start: number, length: number): number {
-    if (length === 0) return ROOT;
-    const { lastParent } = this;
-    if (length === lastParent.length && sameBytes(lastParent.path, 0, path, start, length)) return lastParent.node;
-    const end = start + length;
-    let node = ROOT;
-    for (let at = start; at < end && node !== NO_NODE; ) {
-      const nameStart = ++at;
-      while (at < end && path.getUint8(at) !== SLASH) at++;
-      node = this.child(node, path, nameStart, at - nameStart);
-    }
-    if (node === NO_NODE || length > lastParent.path.byteLength) return node;
-    copyBytes(path, start, lastParent.path, 0, length);
-    lastParent.length = length;
-    lastParent.node = node;
-    return node;
   }
 
   private fill(node: number, source: DataView, start: number): void {

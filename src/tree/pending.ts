@@ -21,6 +21,8 @@ export class PendingNode {
   mtime = 0;
   /** It is set if the node was created while it had this entry. Otherwise the tree knows. */
   czxid: bigint | undefined = undefined;
+  /** The number of the last attempt that has saved it for an undo. */
+  savedIn = 0;
 }
 
 /** Nothing but the kind of such an entry is ever read, and a create sets all the rest. */
@@ -60,7 +62,8 @@ export class PendingTree {
   /** The old generation may go once this zxid is applied. */
   private oldThrough = 0n;
   /** During an attempt, each entry as it was before. */
-  private undo: Map<PendingNode, PendingNode> | undefined = undefined;
+  private undo: [entry: PendingNode, before: PendingNode][] | undefined = undefined;
+  private attempts = 0;
 
   constructor(private readonly tree: Tree) {}
 
@@ -73,7 +76,10 @@ export class PendingTree {
       this.young.nodes.set(key, node);
       this.young.weight += ENTRY_WEIGHT + path.length;
     }
-    if (this.undo && !this.undo.has(node)) this.undo.set(node, node.kind === Kind.free ? ABSENT : { ...node });
+    if (this.undo && node.savedIn !== this.attempts) {
+      this.undo.push([node, node.kind === Kind.free ? ABSENT : { ...node }]);
+      node.savedIn = this.attempts;
+    }
     return node;
   }
 
@@ -165,13 +171,13 @@ export class PendingTree {
 
   /** Runs `attempt`, and takes back all its changes unless it returns true. */
   atomically(attempt: () => boolean): void {
-    const undo = new Map<PendingNode, PendingNode>();
-    this.undo = undo;
+    this.undo = [];
+    this.attempts++;
     let succeeded = false;
     try {
       succeeded = attempt();
     } finally {
-      if (!succeeded) for (const [node, before] of undo) Object.assign(node, before);
+      if (!succeeded) for (const [node, before] of this.undo) Object.assign(node, before);
       this.undo = undefined;
     }
   }

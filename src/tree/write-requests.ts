@@ -1,5 +1,5 @@
 import { CreateFlag, Op } from "../protocol/codes.ts";
-import { MalformedError, type Reader, viewOf } from "../protocol/jute.ts";
+import { MalformedError, type Reader } from "../protocol/jute.ts";
 import { byOpcode, type OperationsOfKind } from "../protocol/operations.ts";
 import { type Acl, OPEN_ACL, readAcl } from "../protocol/records.ts";
 import { OPEN_ACL_BYTES } from "./acls.ts";
@@ -7,6 +7,9 @@ import { ChangeType, type Span } from "./transactions.ts";
 
 /** The writes that name one node. A check does too, but only as a part of a multi. */
 type NodeWrite = Exclude<OperationsOfKind<"write">, "multi" | "reconfig" | "closeSession"> | "check";
+
+/** The fields of a request, as bits, in the order in which they come. */
+const Has = { data: 1, acl: 2, flags: 4, version: 8, ttl: 16, limit: 32, asOf: 64 } as const;
 
 interface Layout {
   /** The step of `Preparer` that decides on it. */
@@ -21,29 +24,29 @@ interface Layout {
     | "deleteRecursive";
   /** What its changes are logged as. */
   readonly type: ChangeType;
-  /** These follow the path, in this order. */
-  readonly fields: readonly ("data" | "acl" | "flags" | "version" | "ttl" | "limit" | "asOf")[];
+  /** Those that follow the path. */
+  readonly fields: number;
   readonly inMulti: boolean;
   /** ZooKeeper lacks it. Even on its own it is logged as a multi, with at least one change. */
   readonly isExtension?: boolean;
 }
 
-const CREATE = { step: "create", fields: ["data", "acl", "flags"], inMulti: true } as const;
+const CREATE = { step: "create", fields: Has.data | Has.acl | Has.flags, inMulti: true } as const;
 const EXTENSION = { inMulti: true, isExtension: true } as const;
 
 const LAYOUTS = byOpcode<NodeWrite, Layout>({
   create: { ...CREATE, type: ChangeType.create },
   create2: { ...CREATE, type: ChangeType.create2 },
   createContainer: { ...CREATE, type: ChangeType.createContainer },
-  createTTL: { ...CREATE, fields: [...CREATE.fields, "ttl"], type: ChangeType.createTTL },
-  delete: { step: "delete", fields: ["version"], inMulti: true, type: ChangeType.delete },
-  setData: { step: "setData", fields: ["data", "version"], inMulti: true, type: ChangeType.setData },
-  setACL: { step: "setAcl", fields: ["acl", "version"], inMulti: false, type: ChangeType.setACL },
-  check: { step: "check", fields: ["version"], inMulti: true, type: ChangeType.check },
-  checkNotExists: { ...EXTENSION, step: "checkNotExists", fields: ["version"], type: ChangeType.check },
+  createTTL: { ...CREATE, fields: CREATE.fields | Has.ttl, type: ChangeType.createTTL },
+  delete: { step: "delete", fields: Has.version, inMulti: true, type: ChangeType.delete },
+  setData: { step: "setData", fields: Has.data | Has.version, inMulti: true, type: ChangeType.setData },
+  setACL: { step: "setAcl", fields: Has.acl | Has.version, inMulti: false, type: ChangeType.setACL },
+  check: { step: "check", fields: Has.version, inMulti: true, type: ChangeType.check },
+  checkNotExists: { ...EXTENSION, step: "checkNotExists", fields: Has.version, type: ChangeType.check },
   createIfNotExists: { ...EXTENSION, step: "createIfNotExists", fields: CREATE.fields, type: ChangeType.create },
-  removeRecursive: { ...EXTENSION, step: "deleteRecursive", fields: ["limit"], type: ChangeType.delete },
-  deleteRecursive: { ...EXTENSION, step: "deleteRecursive", fields: ["limit", "asOf"], type: ChangeType.delete },
+  removeRecursive: { ...EXTENSION, step: "deleteRecursive", fields: Has.limit, type: ChangeType.delete },
+  deleteRecursive: { ...EXTENSION, step: "deleteRecursive", fields: Has.limit | Has.asOf, type: ChangeType.delete },
 });
 
 /** A client's request to change one node, decoded but not yet checked. */
@@ -75,17 +78,17 @@ export class WriteRequest implements Span {
     this.isExtension = layout.isExtension ?? false;
     this.source = reader.view;
     this.path = reader.string("latin1");
-    for (const field of layout.fields) {
-      if (field === "data") {
-        this.dataLength = reader.span();
-        this.dataStart = reader.offset - Math.max(0, this.dataLength);
-      } else if (field === "acl") this.acl = skipOpenAcl(reader) ? OPEN_ACL : readAcl(reader);
-      else if (field === "flags") this.flags = reader.int();
-      else if (field === "version") this.version = reader.int();
-      else if (field === "limit") this.limit = reader.int() >>> 0;
-      else if (field === "asOf") this.asOf = reader.long();
-      else this.ttl = reader.safeLong();
+    const { fields } = layout;
+    if (fields & Has.data) {
+      this.dataLength = reader.span();
+      this.dataStart = reader.offset - Math.max(0, this.dataLength);
     }
+    if (fields & Has.acl && !skipOpenAcl(reader)) this.acl = readAcl(reader);
+    if (fields & Has.flags) this.flags = reader.int();
+    if (fields & Has.version) this.version = reader.int();
+    if (fields & Has.ttl) this.ttl = reader.safeLong();
+    if (fields & Has.limit) this.limit = reader.int() >>> 0;
+    if (fields & Has.asOf) this.asOf = reader.long();
     const flagsDecide = layout.step === "createIfNotExists" || (isInMulti && layout.step === "create");
     this.type = flagsDecide ? createTypeInMulti(op, this.flags) : layout.type;
   }
@@ -95,18 +98,30 @@ export function isExtensionWrite(op: number): boolean {
   return LAYOUTS.get(op)?.isExtension ?? false;
 }
 
-/** All parts are decoded before any is checked, since one that is malformed fails the whole request. */
+/** The low half of each extension's opcode. The high half is zeros, which are slow to search for. */
+const EXTENSION_MARKS = [...LAYOUTS.keys()].filter(isExtensionWrite).map((op) => Buffer.of(op >> 8, op));
+
+/** A search of a multi's bytes takes far less time than decoding them. */
+export function mayHaveExtensionPart({ bytes, offset, end }: Reader): boolean {
+  const body = bytes.subarray(offset, end);
+  return EXTENSION_MARKS.some((mark) => body.includes(mark));
+}
+
+/** Returns undefined at the multi's end. A part that is malformed fails the whole request. */
+export function readPart(reader: Reader): WriteRequest | undefined {
+  const op = reader.int();
+  const done = reader.bool();
+  reader.int();
+  if (done) return undefined;
+  const part = new WriteRequest(op, reader, true);
+  if (part.path === null) throw new MalformedError("a part has a null path");
+  return part;
+}
+
 export function readMulti(reader: Reader): WriteRequest[] {
   const parts: WriteRequest[] = [];
-  for (;;) {
-    const op = reader.int();
-    const done = reader.bool();
-    reader.int();
-    if (done) return parts;
-    const part = new WriteRequest(op, reader, true);
-    if (part.path === null) throw new MalformedError("a part has a null path");
-    parts.push(part);
-  }
+  for (let part = readPart(reader); part; part = readPart(reader)) parts.push(part);
+  return parts;
 }
 
 /** Within a multi the flags decide what is created, where on its own the opcode does. */
@@ -117,13 +132,18 @@ function createTypeInMulti(op: number, flags: number): ChangeType {
   return op === Op.create2 ? ChangeType.create2 : ChangeType.create;
 }
 
-const OPEN_VIEW = viewOf(OPEN_ACL_BYTES);
+/** The open ACL is compared in 32-bit words. The last overlaps the one before it. */
+const OPEN_OFFSETS = Array.from({ length: Math.ceil(OPEN_ACL_BYTES.length / 4) }, (_, word) =>
+  Math.min(word * 4, OPEN_ACL_BYTES.length - 4),
+);
+const OPEN_WORDS = OPEN_OFFSETS.map((at) => OPEN_ACL_BYTES.readInt32BE(at));
 
 function skipOpenAcl(reader: Reader): boolean {
-  const length = OPEN_VIEW.byteLength;
+  const { length } = OPEN_ACL_BYTES;
+  const { view, offset } = reader;
   if (reader.remaining < length) return false;
-  for (let at = 0; at < length; at++) {
-    if (reader.view.getUint8(reader.offset + at) !== OPEN_VIEW.getUint8(at)) return false;
+  for (let word = 0; word < OPEN_WORDS.length; word++) {
+    if (view.getInt32(offset + OPEN_OFFSETS[word]) !== OPEN_WORDS[word]) return false;
   }
   reader.skip(length);
   return true;

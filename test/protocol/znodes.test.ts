@@ -130,8 +130,11 @@ describe("multi", () => {
       r.create(null),
     ]) {
       expect(await wire.code(r.multi([r.create(`${top}/a`), odd]))).toBe(Code.MarshallingError);
+      expect(await wire.code(r.multi([r.create(top), odd]))).toBe(Code.MarshallingError);
     }
     expect(await wire.ok(r.getChildren(top))).toEqual([]);
+    expect(await wire.ok(r.create(`${top}/a`, "", { flags: 2 }))).toBe(`${top}/a0000000000`);
+    await wire.ok(r.create(`${top}/a`));
   });
 
   test("the parts of a multiRead fail alone and set no watches", async () => {
