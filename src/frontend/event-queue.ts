@@ -4,6 +4,8 @@ import type { WatchedPath, Watcher } from "./watch-table.ts";
 /** An event takes about this much heap besides its path, and each watcher that waits for a run takes a pointer. */
 const EVENT_BYTES = 120;
 const POINTER_BYTES = 8;
+/** A watcher takes its events about this many at a time, so a slice can end within those of one large change. */
+const PORTION = 500;
 
 export interface WatchEvent {
   /** Events are numbered in the order in which each connection must get them. */
@@ -14,6 +16,10 @@ export interface WatchEvent {
   /** These are the two halves of its zxid. */
   readonly epoch: number;
   readonly counter: number;
+}
+
+export function heapBytesOf({ path }: WatchEvent): number {
+  return EVENT_BYTES + path.length;
 }
 
 /** Events that all watchers of one path are due. */
@@ -47,13 +53,14 @@ export class EventQueue {
 
   post(watched: WatchedPath, event: WatchEvent): void {
     const run = this.growing.get(watched) ?? this.beginRun(watched);
-    const bytes = EVENT_BYTES + event.path.length;
+    const bytes = heapBytesOf(event);
     run.events.push(event);
     run.bytes += bytes;
     this.heapBytes += bytes;
+    if (run.events.length === PORTION) this.endRun(watched);
   }
 
-  /** The path has a new watcher, which is due none of the events so far. */
+  /** Later events begin another run, as they must for a new watcher of the path. */
   endRun(watched: WatchedPath): void {
     if (this.growing.size > 0) this.growing.delete(watched);
   }
@@ -62,9 +69,15 @@ export class EventQueue {
     return this.due.get(watcher)?.reduce((sum, run) => sum + run.bytes, 0) ?? 0;
   }
 
+  has(watcher: Watcher): boolean {
+    return this.due.has(watcher);
+  }
+
+  /** Takes the watcher's next portion. It keeps its place while it is due more. */
   take(watcher: Watcher): readonly Run[] {
-    const runs = this.due.get(watcher) ?? [];
-    this.due.delete(watcher);
+    const due = this.due.get(watcher) ?? [];
+    const runs = due.splice(0, countPortion(due));
+    if (due.length === 0) this.due.delete(watcher);
     for (const run of runs) {
       if (this.growing.get(run.watched) === run) this.growing.delete(run.watched);
       if (--run.waiting === 0) this.heapBytes -= run.bytes;
@@ -83,6 +96,18 @@ export class EventQueue {
     if (!watched.isOneShot) this.growing.set(watched, run);
     return run;
   }
+}
+
+/** Runs come in the order of their first events. A portion must not end between two whose events interleave. */
+function countPortion(runs: readonly Run[]): number {
+  let [count, size, last] = [0, 0, 0];
+  for (const { events } of runs) {
+    if (size >= PORTION && events[0].number > last) break;
+    count++;
+    size += events.length;
+    last = Math.max(last, events[events.length - 1].number);
+  }
+  return count;
 }
 
 /** Returns the events of these runs in order, each once. */

@@ -7,7 +7,7 @@ export class PathLengths {
     for (let end = path.length; end > 1; end = path.lastIndexOf("/", end - 1)) {
       if (this.counts.has(end)) yield path.slice(0, end);
     }
-    yield "/";
+    if (this.counts.has(1)) yield "/";
   }
 
   tally({ length }: string, step: number): void {

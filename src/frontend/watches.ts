@@ -2,30 +2,25 @@ import type { Authority } from "../auth/authority.ts";
 import { TurnBudget } from "../base/turn-budget.ts";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Clock } from "../contracts/host.ts";
-import type { Meter, SummaryName } from "../contracts/meter.ts";
-import { EventType, Permission } from "../protocol/codes.ts";
-import { parentPath } from "../protocol/paths.ts";
-import type { Acl } from "../protocol/records.ts";
+import type { Meter } from "../contracts/meter.ts";
+import { Permission } from "../protocol/codes.ts";
 import type { ChangeObserver } from "../tree/apply.ts";
-import type { Transactions } from "../tree/transactions.ts";
 import type { Connection } from "./connection.ts";
 import type { Connections } from "./connections.ts";
-import { EventQueue, eventsOf, type WatchEvent } from "./event-queue.ts";
+import { EventQueue, eventsOf } from "./event-queue.ts";
 import type { Activity } from "./extensions/control/activity.ts";
+import { WatchMatcher } from "./watch-matcher.ts";
 import { WatchReports } from "./watch-reports.ts";
 import { type Watch, Watcher, type WatchKind, WatchTable } from "./watch-table.ts";
 
-/** Events that wait take at most this much heap. It is some 200,000 of them, which one watcher takes in a short turn. */
+/** Changes and events that wait take at most this much heap. It is some 200,000, which one watcher takes in a short turn. */
 const MAX_QUEUED_BYTES = 32 * 1024 * 1024;
+/** The writes that have waited for a large change need a few more turns, so its events begin with short slices. */
+const FIRST_SLICE_MS = 1;
+/** Changes are matched this many at a time. */
+const MATCH_SLICE = 100;
 /** The watches of closed connections are removed this many at a time. */
 const REAP_SLICE = 2000;
-
-const FIRED: Record<number, SummaryName> = {
-  [EventType.created]: "node_created_watch_count",
-  [EventType.deleted]: "node_deleted_watch_count",
-  [EventType.dataChanged]: "node_changed_watch_count",
-  [EventType.childrenChanged]: "node_children_watch_count",
-};
 
 export interface WatchSettings {
   readonly maxWatches: number;
@@ -50,18 +45,19 @@ export class Watches {
   readonly reports: WatchReports;
   private readonly table = new WatchTable();
   private readonly queue = new EventQueue();
+  private readonly matcher: WatchMatcher;
   private readonly watchers = new Map<Connection, Watcher>();
   /** Their connections have closed, but they still have watches. */
   private readonly reaping = new Set<Watcher>();
   private readonly budget: TurnBudget;
   private readonly nextSlice: TurnTask;
   private readonly maxQueuedBytes: number;
-  private eventNumber = 0;
   private watcherNumber = 0;
 
   constructor(private readonly parts: WatchParts) {
     this.reports = new WatchReports(this.table, this.watchers);
-    this.budget = new TurnBudget(parts.clock);
+    this.matcher = new WatchMatcher(this.table, this.queue, parts.meter);
+    this.budget = new TurnBudget(parts.clock, FIRST_SLICE_MS);
     this.nextSlice = new TurnTask(parts.clock, () => this.work());
     this.maxQueuedBytes = Math.min(MAX_QUEUED_BYTES, parts.settings.limits.watchBytes / 4);
   }
@@ -84,6 +80,7 @@ export class Watches {
 
   /** A watch cannot be refused, so at a limit the connection with the most of them is closed. */
   add(kind: WatchKind, connection: Connection, path: string): void {
+    this.matchAll();
     if (!connection.isOpen) return;
     const watcher = this.watchers.get(connection) ?? new Watcher(connection, this.watcherNumber++);
     if (watcher.count === 0) this.watchers.set(connection, watcher);
@@ -112,58 +109,63 @@ export class Watches {
 
   /** What `catchUp` would cost, in the bytes that a read's cost is counted in. */
   catchUpCost(connection: Connection): number {
-    const watcher = this.queue.isEmpty ? undefined : this.watchers.get(connection);
-    return watcher ? this.queue.bytesDue(watcher) : 0;
+    const watcher = this.behind(connection);
+    return watcher ? this.matcher.heapBytes + this.queue.bytesDue(watcher) : 0;
   }
 
   /** Writes the events that the connection is due, which must precede any reply that could show their changes. */
   catchUp(connection: Connection): void {
-    const watcher = this.queue.isEmpty ? undefined : this.watchers.get(connection);
-    if (watcher) this.deliver(watcher);
+    const watcher = this.behind(connection);
+    if (!watcher) return;
+    this.matchAll();
+    this.deliverAll(watcher);
   }
 
   /** Does one turn's share of delivering and tidying. */
   work(): void {
-    for (const watcher of this.queue.watchers) {
+    while (this.matcher.isBehind) {
       if (this.mustPause()) return;
-      this.deliver(watcher);
+      this.matchSlice();
+    }
+    for (const watcher of this.queue.watchers) {
+      while (this.queue.has(watcher)) {
+        if (this.mustPause()) return;
+        this.deliverPortion(watcher);
+      }
     }
     while (this.reaping.size > 0 && !this.mustPause()) this.reapSlice();
   }
 
-  /** The node's event comes first, then the parent's. A connection gets each once, however many watches match. */
   readonly observer: ChangeObserver = (type, change, transaction, acl, parentAcl) => {
-    const { table } = this;
-    const { path } = change;
-    const event = this.eventOf(type, path, acl, transaction);
-    this.fire("data", path, event);
-    if (type === EventType.deleted) this.fire("children", path, event);
-    this.fire("persistent", path, event);
-    if (table.pathCount("recursive") > 0) {
-      for (const watched of table.recursiveLengths.candidatesFor(path)) this.fire("recursive", watched, event);
-    }
-    if (parentAcl && table.pathCount("children") + table.pathCount("persistent") > 0) {
-      const parents = this.eventOf(EventType.childrenChanged, parentPath(path), parentAcl, transaction);
-      this.fire("children", parents.path, parents);
-      this.fire("persistent", parents.path, parents);
-    }
-    // Changes come faster than their events leave, so applying them has to wait.
-    if (this.queue.heapBytes > this.maxQueuedBytes) for (const watcher of this.queue.watchers) this.deliver(watcher);
+    this.matcher.note(type, change.path, transaction, acl, parentAcl);
+    if (this.isOverfull) this.matchAll();
   };
 
-  private eventOf(type: number, path: string, acl: readonly Acl[], { epoch, counter }: Transactions): WatchEvent {
-    return { number: ++this.eventNumber, type, path, acl, epoch, counter };
+  private get isOverfull(): boolean {
+    return this.matcher.heapBytes + this.queue.heapBytes > this.maxQueuedBytes;
   }
 
-  private fire(kind: WatchKind, path: string, event: WatchEvent): void {
-    const watched = this.table.find(kind, path);
-    if (!watched) return;
-    this.parts.meter?.record(FIRED[event.type], watched.watcherCount);
-    if (watched.isOneShot) this.table.unlist(watched);
-    this.queue.post(watched, event);
+  /** Returns its watcher, if that may be due an event. */
+  private behind(connection: Connection): Watcher | undefined {
+    return this.matcher.isBehind || !this.queue.isEmpty ? this.watchers.get(connection) : undefined;
   }
 
-  private deliver(watcher: Watcher): void {
+  private matchAll(): void {
+    while (this.matcher.isBehind) this.matchSlice();
+  }
+
+  private matchSlice(): void {
+    this.parts.pulse();
+    this.matcher.advance(MATCH_SLICE);
+    // Changes come faster than their events leave, so all else has to wait.
+    if (this.isOverfull) for (const watcher of this.queue.watchers) this.deliverAll(watcher);
+  }
+
+  private deliverAll(watcher: Watcher): void {
+    while (this.queue.has(watcher)) this.deliverPortion(watcher);
+  }
+
+  private deliverPortion(watcher: Watcher): void {
     const { activity, authority, connections, pulse } = this.parts;
     const { connection } = watcher;
     const runs = this.queue.take(watcher);

@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
 import { describe, expect, test } from "vitest";
 import { Queue } from "../../src/base/queue.ts";
+import { TurnBudget } from "../../src/base/turn-budget.ts";
 import { isQuorum, type Membership } from "../../src/contracts/membership.ts";
-import { MalformedError, Writer } from "../../src/protocol/jute.ts";
+import { Op } from "../../src/protocol/codes.ts";
+import { MalformedError, Reader, Writer } from "../../src/protocol/jute.ts";
+import { OPEN_ACL } from "../../src/protocol/records.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
+import { OPEN_ACL_BYTES } from "../../src/tree/acls.ts";
+import { WriteRequest } from "../../src/tree/write-requests.ts";
 import { inPieces } from "../support/garble.ts";
 import { Random } from "../support/random.ts";
 
@@ -95,5 +100,32 @@ test("quorums are those of a naive count, and any two of them meet", () => {
       quorums.every((one) => quorums.every((other) => one & other)),
       `seed ${seed}`,
     );
+  }
+});
+
+test("a budget's short first slice doubles while it is used up, and is short again after a turn that leaves some", () => {
+  let now = 0;
+  const deferred = [];
+  const budget = new TurnBudget({ now: () => now, defer: (task) => deferred.push(task) }, 1);
+  const turn = (work: number) => {
+    const start = now;
+    while (!budget.isSpent && now - start < work) now++;
+    deferred.pop()();
+    return now - start;
+  };
+  expect([99, 99, 99, 99, 99, 99, 3, 99].map(turn)).toEqual([1, 2, 4, 8, 10, 10, 3, 1]);
+});
+
+test("an ACL that differs from the open one in any byte is not taken for it", () => {
+  const aclOf = (bytes: Buffer) => {
+    try {
+      return new WriteRequest(Op.setACL, new Reader(new Writer().string("/").raw(bytes).int(0).written())).acl;
+    } catch (error) {
+      expect(error).toBeInstanceOf(MalformedError);
+    }
+  };
+  expect(aclOf(OPEN_ACL_BYTES)).toBe(OPEN_ACL);
+  for (const [at, byte] of OPEN_ACL_BYTES.entries()) {
+    expect(aclOf(Buffer.from(OPEN_ACL_BYTES).fill(byte ^ 1, at, at + 1))).not.toEqual(OPEN_ACL);
   }
 });

@@ -83,11 +83,11 @@ export class InMemoryEnsemble {
     return this;
   }
 
-  /** Runs what is due now on each server, and nothing that this makes due. */
-  turn(): this {
+  /** As in Node, a turn reads all sockets and then runs what has been deferred. Returns whether it had anything to do. */
+  turn(): boolean {
+    const hadInput = this.deliveries.length > 0;
     this.deliver();
-    for (const host of this.hosts) host.turn();
-    return this;
+    return this.hosts.filter((host) => host.turn()).length > 0 || hadInput;
   }
 
   /** Other clients use up the budget of the server's present turn, before anything else is delivered. */

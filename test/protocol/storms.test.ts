@@ -2,12 +2,13 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { Output } from "../../src/frontend/outbox.ts";
 import { WatchTable } from "../../src/frontend/watch-table.ts";
-import { AddWatchMode, Code, Permission, Xid } from "../../src/protocol/codes.ts";
+import { AddWatchMode, Code, Permission, WatcherType, Xid } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { readStat } from "../../src/protocol/records.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
 import { History } from "../../src/zab/history.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
+import { Random } from "../support/random.ts";
 import * as r from "../support/requests.ts";
 import { bytesOf, type Caller, framed, InMemoryEnsemble } from "./in-memory.ts";
 
@@ -51,16 +52,11 @@ class Storm extends InMemoryEnsemble {
     });
   }
 
-  /** As in Node, a turn reads all sockets and then runs what has been deferred. Returns whether it had anything to do. */
-  turn(): boolean {
+  override turn(): boolean {
     const before = this.spent;
-    const tasks = this.deliveries.splice(0);
-    for (const task of tasks) task();
-    for (const { diskWork, deferred } of this.hosts) {
-      for (const queue of [diskWork, deferred]) for (const task of queue.splice(0)) tasks.push(task) && task();
-    }
+    const wasBusy = super.turn();
     this.longestTurn = Math.max(this.longestTurn ?? 0, this.spent - before || 0);
-    return tasks.length > 0;
+    return wasBusy;
   }
 
   override settle(): this {
@@ -204,7 +200,7 @@ test("the rest of a large request is not read in a turn whose budget is spent", 
   storm.charge(WatchTable, "add", 20);
   busy.send(frameOf(r.setWatches(0n, { exists: ["/missing"] })));
   sender.send(frameOf(r.setData("/", Buffer.alloc(900_000))).subarray(0, 65_536));
-  for (const deliver of storm.deliveries.splice(0)) deliver();
+  storm.deliver();
   expect(isPaused()).toBe(true);
   storm.settle();
   expect(isPaused()).toBe(false);
@@ -242,6 +238,62 @@ test("a watch that is set while events wait gets none of them", () => {
   expect(received(watchers.at(-1) as Caller)).toEqual(["/before", "/after"]);
 });
 
+test("the events of a large change begin with short slices, even those of one watcher", () => {
+  const storm = new Storm();
+  const [writer, watcher] = times(2, () => storm.open());
+  storm.ask(watcher, r.addWatch("/", AddWatchMode.recursive));
+  storm.charge(Output, "event", 2 ** -8);
+  const paths = times(10_000, (index) => `/n${index}`);
+  writer.send(frameOf(r.multi(paths.map((path) => r.create(path)))));
+  while (storm.spent === 0) storm.turn();
+  storm.turn();
+  expect(storm.spent).toBeLessThan(15);
+  storm.settle();
+  expect(received(watcher)).toEqual(paths);
+  expect(storm.longestTurn).toBeLessThan(15);
+});
+
+test("changes are matched with the watches in slices, and as those stood when the change was applied", () => {
+  const storm = new Storm();
+  const [writer, leaver, newcomer] = times(3, () => storm.open());
+  storm.ask(leaver, r.addWatch("/n1999", AddWatchMode.persistent));
+  storm.charge(WatchTable, "find", 0.005);
+  const strike = (make: (path: string) => r.Request, caller: Caller, request: r.Request) => {
+    const before = storm.spent;
+    const bulk = storm.open().send(frameOf(r.multi(times(2000, (index) => make(`/n${index}`)))));
+    while (!bulk.input.next()) storm.turn();
+    expect(storm.spent - before).toBeLessThan(15);
+    caller.send(frameOf(request));
+    storm.settle();
+    return received(caller);
+  };
+  expect(strike(r.create, newcomer, r.exists("/n1998", true))).toEqual(["reply"]);
+  expect(received(leaver)).toEqual(["/n1999"]);
+  const leave = r.removeWatches("/n1999", WatcherType.persistent);
+  expect(strike((path) => r.setData(path, ""), leaver, leave)).toEqual(["/n1999", "reply"]);
+  storm.ask(writer, r.setData("/n1999", ""));
+  expect([received(leaver), received(newcomer)]).toEqual([[], ["/n1998"]]);
+});
+
+test.each([1, 2, 3])("seed %i: overlapping watches give each event once and in order, however it is sliced", (seed) => {
+  const random = new Random(seed);
+  const storm = new Storm();
+  const [writer, watcher] = times(2, () => storm.open());
+  for (const parent of ["/a", "/b", "/c"]) storm.ask(writer, r.create(parent));
+  storm.ask(watcher, r.addWatch("/a", AddWatchMode.recursive));
+  storm.ask(watcher, r.addWatch("/b", AddWatchMode.persistent));
+  if (seed > 1) storm.ask(watcher, r.addWatch("/", AddWatchMode.recursive));
+  const stretches = times(12, () => Array(random.below(700)).fill(random.pick(["/a", "/b", "/c"])));
+  const paths = stretches.flat().map((parent, index) => `${parent}/${index}`);
+  const awaited = new Set(paths.filter(() => random.chance(20)));
+  storm.ask(watcher, r.setWatches(0n, { exists: [...awaited] }));
+  storm.charge(Output, "event", 0.01);
+  storm.ask(writer, r.multi(paths.map((path) => r.create(path))));
+  const isSeen = (path: string) => seed > 1 || path.startsWith("/a") || awaited.has(path);
+  const expected = paths.flatMap((path) => [...(isSeen(path) ? [path] : []), ...(path.startsWith("/b") ? ["/b"] : [])]);
+  expect(received(watcher)).toEqual(expected);
+});
+
 test("many dead sessions close a few at a time, each in one transaction", () => {
   const storm = new Storm();
   const [replica] = storm.replicas;
@@ -275,6 +327,25 @@ test("the followers have been sent a commit before the leader applies it", () =>
   around(History, "apply", () => steps.push("apply"));
   expect(storm.ask(writer, r.create("/node"))).toBe(Code.Ok);
   expect(steps).toEqual(["commit", "flush", "commit", "flush", "apply", "apply", "apply"]);
+});
+
+test("the next batch is on its way to the disks before the leader applies a commit", () => {
+  const storm = new Storm(3);
+  const [first, second] = times(2, () => storm.session(storm.replicas.find((replica) => replica.state.isLeading)));
+  const steps: string[] = [];
+  around(PeerLink, "sendBatch", () => steps.push("send"));
+  around(History, "apply", () => steps.push("apply"));
+  // The leader's own disk is busy with the first batch, so only that one's commit can close the second.
+  const host = storm.hosts.find((_, index) => storm.replicas[index].state.isLeading);
+  const { diskWork } = host;
+  host.turn = () => host.deferred.splice(0).map((task) => task()).length > 0;
+  first.send(frameOf(r.create("/first")));
+  while (steps.length === 0) storm.turn();
+  second.send(frameOf(r.create("/second")));
+  storm.settle();
+  expect(diskWork.length).toBeGreaterThan(0);
+  expect(steps.slice(0, 5)).toEqual(["send", "send", "send", "send", "apply"]);
+  expect([received(first), received(second)]).toEqual([["reply"], ["reply"]]);
 });
 
 test("no Map is keyed by a path that V8 would hash by its length", () => {

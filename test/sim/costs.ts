@@ -1,6 +1,7 @@
 /** What work costs. The production classes are tapped from outside, so the product needs no hooks for this. */
 import assert from "node:assert/strict";
 import { Output } from "../../src/frontend/outbox.ts";
+import { WatchMatcher } from "../../src/frontend/watch-matcher.ts";
 import { Watches } from "../../src/frontend/watches.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
 import { Preparer } from "../../src/tree/prepare.ts";
@@ -27,7 +28,8 @@ function price({ prototype, name }, units: number, ...methods: string[]): void {
 // A change is prepared, and a change is applied.
 price(Preparer, 1, "create", "unlink", "setData");
 price(Tree, 1, "insert", "remove", "storeData");
-// An event is written, a watch is set or restored, and a child is listed.
+// A change is matched with the watches, an event is written, a watch is set or restored, and a child is listed.
+price(WatchMatcher, 0.25, "match");
 price(Output, 1, "event");
 price(Watches, 1, "add");
 price(Nodes, 0.5, "writeName");

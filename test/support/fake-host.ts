@@ -53,9 +53,11 @@ export class FakeHost {
     };
   }
 
-  /** Runs the tasks and the disk's work that are due now. */
-  turn(): void {
-    for (const task of [...this.deferred.splice(0), ...this.diskWork.splice(0)]) task();
+  /** Runs the disk's work and then the deferred tasks, and returns whether there were any. */
+  turn(): boolean {
+    const isBusy = this.diskWork.length + this.deferred.length > 0;
+    for (const queue of [this.diskWork, this.deferred]) for (const task of queue.splice(0)) task();
+    return isBusy;
   }
 
   /** Runs the next deferred task or any of the disk's, and returns whether there was one. */
