@@ -145,7 +145,8 @@ export class Process implements Party {
     this.replica = new Replica(settings, this.host(), {
       authority: AUTHORITY,
       membershipChanged: (membership) => {
-        server.settings = { ...server.settings, membership };
+        // As `NodeServer` does, it keeps its files if it is not listed. It could not start without a line of its own.
+        if (membership.members.some(({ id }) => id === server.id)) server.settings = { ...server.settings, membership };
       },
     });
     server.cluster.observe(server, this.replica);
