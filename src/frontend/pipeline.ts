@@ -259,6 +259,7 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
       scheduler.setStalled(connection, true);
       return false;
     }
+    if (this.intake === "awaitingLogin") scheduler.setStalled(connection, true);
     return false;
   }
 

@@ -73,6 +73,8 @@ export class Scheduler {
   readOnLater(client: Client): void {
     this.reading.add(client);
     this.setStalled(client.connection, true);
+    // It may be read on within this turn, and then no tick finds it stalled.
+    this.leases.touch(client.connection);
     this.endOfTurn.request();
   }
 

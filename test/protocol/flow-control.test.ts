@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Connection } from "../../src/frontend/connection.ts";
-import { Code } from "../../src/protocol/codes.ts";
+import { Code, Op } from "../../src/protocol/codes.ts";
+import { Writer } from "../../src/protocol/jute.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { Random } from "../support/random.ts";
 import * as r from "../support/requests.ts";
@@ -40,6 +41,44 @@ test.each([
   ensemble.advance(35_000);
   expect(ensemble.ask(ensemble.session(replica), r.exists("/lock"))).toBe(Code.NoNode);
   expect(keepersOfClosed(replica.frontend)).toEqual([]);
+});
+
+test("the late answers to a silent client's feed requests do not keep its session alive", () => {
+  const ensemble = new InMemoryEnsemble(3);
+  const [replica] = ensemble.replicas;
+  const [silent, writer] = [ensemble.session(replica, 6000), ensemble.session(replica)];
+  expect(ensemble.ask(silent, r.create("/lock", "", { flags: 1 }))).toBe(Code.Ok);
+  const paths = ["/a", "/b", "/c"];
+  for (const path of paths) {
+    silent.send(frameOf(r.request(Op.changes, new Writer().string(path).long(replica.database.zxid).int(60_000))));
+  }
+  for (const path of paths) ensemble.advance(4000).ask(writer, r.create(path));
+  expect(ensemble.ask(writer, r.exists("/lock"))).toBe(Code.NoNode);
+});
+
+test("a session lives while the server takes its time over a login, and no longer", () => {
+  const ensemble = new InMemoryEnsemble(1, "tickTime=1000");
+  const [replica] = ensemble.replicas;
+  const caller = ensemble.session(replica, 4000);
+  const [{ login }] = replica.frontend.connections.all;
+  login.addAuth = () => {};
+  caller.send(frameOf(r.addAuth("digest", "user:secret")));
+  ensemble.advance(9000);
+  expect([caller.isOpen, replica.report().tree.sessions]).toEqual([true, 1]);
+  ensemble.advance(7000);
+  expect([caller.isOpen, replica.report().tree.sessions]).toEqual([false, 0]);
+});
+
+test("a session lives while a busy server reads its large request a piece in each turn", () => {
+  const ensemble = new InMemoryEnsemble(1, "tickTime=1000");
+  const [replica] = ensemble.replicas;
+  const caller = ensemble.session(replica, 4000);
+  const frame = frameOf(r.setData("/", Buffer.alloc(1_000_000)));
+  for (let at = 0; at < frame.length; at += PIECE_BYTES) {
+    caller.send(frame.subarray(at, at + PIECE_BYTES));
+    ensemble.crowd(replica).settle().advance(500);
+  }
+  expect([caller.isOpen, caller.input.next()?.int()]).toEqual([true, 1]);
 });
 
 /** A client on a link that honours pauses, pushes back at random, and checks the order of its replies. */

@@ -9,7 +9,9 @@ import { Replica } from "../../src/replica/replica.ts";
 import { FakeHost } from "../support/fake-host.ts";
 import type { Request } from "../support/requests.ts";
 
-export const CONNECT = new Writer().int(0).long(0n).int(30_000).long(0n).buffer(Buffer.alloc(16)).bool(false).written();
+const connectRequest = (timeout: number) =>
+  new Writer().int(0).long(0n).int(timeout).long(0n).buffer(Buffer.alloc(16)).bool(false).written();
+export const CONNECT = connectRequest(30_000);
 export const framed = (bytes: Buffer) => new Writer().buffer(bytes).written();
 export const bytesOf = ({ xid = 1, op, body }: Request) => new Writer().int(xid).int(op).raw(body).written();
 
@@ -112,8 +114,8 @@ export class InMemoryEnsemble {
     return caller;
   }
 
-  session(replica: Replica): Caller {
-    const caller = this.call(replica, "client").send(framed(CONNECT));
+  session(replica: Replica, timeout = 30_000): Caller {
+    const caller = this.call(replica, "client").send(framed(connectRequest(timeout)));
     this.settle();
     assert(caller.input.next(), "there was no answer to a connect request");
     return caller;

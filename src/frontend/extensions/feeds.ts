@@ -96,7 +96,8 @@ export class Feeds {
       return Code.Ok;
     }
     if (holdings.bytes > MAX_HELD_BYTES || this.heldBytes > this.parts.maxBytes) return Code.Throttled;
-    const deadline = clock.now() + Math.min(wait, MAX_FEED_WAIT_MS);
+    // An answer renews the session, so a late one would keep that of a silent client alive.
+    const deadline = clock.now() + Math.min(wait, MAX_FEED_WAIT_MS, connection.timeout / 3);
     const poll = { connection, xid, path, deadline, after, cursor: { after } };
     holdings.polls.add(poll);
     this.hold(holdings, REQUEST_BYTES + path.length);
