@@ -51,14 +51,11 @@ export class WatchMatcher {
     this.heapBytes += heapBytesOf(event);
   }
 
-  /** Matches the oldest changes, `count` of them at most. */
-  advance(count: number): void {
-    for (let left = Math.min(count, this.noted.length); left > 0; left--) this.match(this.noted.shift() as NodeEvent);
-  }
-
   /** The node's event comes first, then the parent's. A connection gets each once, however many watches match. */
-  private match(event: NodeEvent): void {
+  matchNext(): void {
     const { table } = this;
+    const event = this.noted.shift();
+    if (!event) return;
     const { number, type, path, epoch, counter, parentAcl } = event;
     this.heapBytes -= heapBytesOf(event);
     this.fire("data", path, event);

@@ -17,8 +17,6 @@ import { type Watch, Watcher, type WatchKind, WatchTable } from "./watch-table.t
 const MAX_QUEUED_BYTES = 32 * 1024 * 1024;
 /** The writes that have waited for a large change need a few more turns, so its events begin with short slices. */
 const FIRST_SLICE_MS = 1;
-/** Changes are matched this many at a time. */
-const MATCH_SLICE = 100;
 /** The watches of closed connections are removed this many at a time. */
 const REAP_SLICE = 2000;
 
@@ -107,10 +105,10 @@ export class Watches {
     this.nextSlice.request();
   }
 
-  /** What `catchUp` would cost, in the bytes that a read's cost is counted in. */
+  /** What `catchUp` would write, in the bytes that a read's cost is counted in. The matching is done once for all. */
   catchUpCost(connection: Connection): number {
     const watcher = this.behind(connection);
-    return watcher ? this.matcher.heapBytes + this.queue.bytesDue(watcher) : 0;
+    return watcher ? this.queue.bytesDue(watcher) : 0;
   }
 
   /** Writes the events that the connection is due, which must precede any reply that could show their changes. */
@@ -125,7 +123,7 @@ export class Watches {
   work(): void {
     while (this.matcher.isBehind) {
       if (this.mustPause()) return;
-      this.matchSlice();
+      this.matchNext();
     }
     for (const watcher of this.queue.watchers) {
       while (this.queue.has(watcher)) {
@@ -151,12 +149,12 @@ export class Watches {
   }
 
   private matchAll(): void {
-    while (this.matcher.isBehind) this.matchSlice();
+    while (this.matcher.isBehind) this.matchNext();
   }
 
-  private matchSlice(): void {
+  private matchNext(): void {
     this.parts.pulse();
-    this.matcher.advance(MATCH_SLICE);
+    this.matcher.matchNext();
     // Changes come faster than their events leave, so all else has to wait.
     if (this.isOverfull) for (const watcher of this.queue.watchers) this.deliverAll(watcher);
   }

@@ -22,7 +22,7 @@ import {
   writeChange,
 } from "./transactions.ts";
 import { CONFIG_PATH, SYSTEM_PATHS, type Tree } from "./tree.ts";
-import { readMulti, readPart, WriteRequest } from "./write-requests.ts";
+import { readMulti, WriteRequest } from "./write-requests.ts";
 
 export interface PrepareSettings {
   readonly extendedTypesEnabled: boolean;
@@ -82,7 +82,7 @@ export class Preparer {
     this.doomed = undefined;
     this.references.beginTransaction();
     try {
-      if (op === Op.multi) this.pending.atomically(() => this.multi(body, by, out));
+      if (op === Op.multi) this.multi(readMulti(body), by, out, start);
       else {
         const request = new WriteRequest(op, body);
         if (!request.isExtension) retypeTransaction(out, start, request.type);
@@ -141,17 +141,15 @@ export class Preparer {
     out.endSized(start);
   }
 
-  /** Each part is decoded only when its turn comes, so that thousands of them need not outlive a collection. */
-  private multi(body: Reader, by: Requester, out: Writer): boolean {
-    const { settings, start } = this;
-    for (let index = 0, part = readPart(body); part; index++, part = readPart(body)) {
-      const code =
-        out.length - start > settings.limits.transactionBytes ? Code.BadArguments : this.change(part, by, out);
-      if (code === Code.Ok) continue;
-      refuseTransaction(out, start, code, index, index + 1 + readMulti(body).length);
-      return false;
-    }
-    return true;
+  private multi(parts: readonly WriteRequest[], by: Requester, out: Writer, start: number): void {
+    this.pending.atomically(() =>
+      parts.every((part, index) => {
+        const code =
+          out.length - start > this.settings.limits.transactionBytes ? Code.BadArguments : this.change(part, by, out);
+        if (code !== Code.Ok) refuseTransaction(out, start, code, index, parts.length);
+        return code === Code.Ok;
+      }),
+    );
   }
 
   private change(request: WriteRequest, by: Requester, out: Writer): number {

@@ -107,21 +107,18 @@ export function mayHaveExtensionPart({ bytes, offset, end }: Reader): boolean {
   return EXTENSION_MARKS.some((mark) => body.includes(mark));
 }
 
-/** Returns undefined at the multi's end. A part that is malformed fails the whole request. */
-export function readPart(reader: Reader): WriteRequest | undefined {
-  const op = reader.int();
-  const done = reader.bool();
-  reader.int();
-  if (done) return undefined;
-  const part = new WriteRequest(op, reader, true);
-  if (part.path === null) throw new MalformedError("a part has a null path");
-  return part;
-}
-
+/** All parts are decoded before any is checked. One that is malformed fails the whole request, which must then cost little. */
 export function readMulti(reader: Reader): WriteRequest[] {
   const parts: WriteRequest[] = [];
-  for (let part = readPart(reader); part; part = readPart(reader)) parts.push(part);
-  return parts;
+  for (;;) {
+    const op = reader.int();
+    const done = reader.bool();
+    reader.int();
+    if (done) return parts;
+    const part = new WriteRequest(op, reader, true);
+    if (part.path === null) throw new MalformedError("a part has a null path");
+    parts.push(part);
+  }
 }
 
 /** Within a multi the flags decide what is created, where on its own the opcode does. */

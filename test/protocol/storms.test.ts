@@ -6,6 +6,7 @@ import { AddWatchMode, Code, Permission, WatcherType, Xid } from "../../src/prot
 import { Writer } from "../../src/protocol/jute.ts";
 import { readStat } from "../../src/protocol/records.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
+import { Preparer } from "../../src/tree/prepare.ts";
 import { History } from "../../src/zab/history.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
 import { Random } from "../support/random.ts";
@@ -292,6 +293,45 @@ test.each([1, 2, 3])("seed %i: overlapping watches give each event once and in o
   const isSeen = (path: string) => seed > 1 || path.startsWith("/a") || awaited.has(path);
   const expected = paths.flatMap((path) => [...(isSeen(path) ? [path] : []), ...(path.startsWith("/b") ? ["/b"] : [])]);
   expect(received(watcher)).toEqual(expected);
+});
+
+test("a client whose watch is not concerned does not wait with a herd while changes are matched", () => {
+  const storm = new Storm();
+  const [writer, polite, ...herd] = times(62, () => storm.open());
+  storm.ask(writer, r.multi(times(2500, (index) => r.create(`/${index}`))));
+  storm.ask(polite, r.exists("/unrelated", true));
+  storm.charge(Nodes, "writeName", 0.002);
+  around(WatchTable, "find", () => {
+    storm.spent += 0.001;
+  });
+  writer.send(frameOf(r.multi(times(10_000, (index) => r.setData(`/${index % 2500}`, "")))));
+  while (!writer.input.next()) storm.turn();
+  for (const caller of herd) caller.send(frameOf(r.getChildren("/")));
+  expect(storm.waitFor(polite)).toBeLessThan(80);
+});
+
+test("changes below many nested watches are matched one at a time", () => {
+  const storm = new Storm();
+  const [writer, watcher] = times(2, () => storm.open());
+  const paths = times(50, (depth) => "/a".repeat(depth + 1));
+  storm.ask(writer, r.multi(paths.map((path) => r.create(path))));
+  storm.ask(watcher, r.setWatches(0n, { recursive: paths }));
+  storm.charge(WatchTable, "find", 0.1);
+  storm.ask(writer, r.multi(times(100, () => r.setData(paths[49], ""))));
+  expect(received(watcher)).toEqual(Array(100).fill(paths[49]));
+  expect(storm.longestTurn).toBeLessThan(40);
+});
+
+test("a malformed multi, for which flow control charges little, costs the leader as little", () => {
+  const storm = new Storm();
+  const writer = storm.open();
+  storm.ask(writer, r.multi([r.create("/big"), ...times(100, (index) => r.create(`/big/${index}`))]));
+  storm.charge(Preparer, "countChange", 1);
+  const whole = r.multi([r.deleteRecursive("/big")]);
+  expect(storm.ask(writer, { ...whole, body: whole.body.subarray(0, -1) })).toBe(Code.MarshallingError);
+  expect(storm.spent).toBe(0);
+  expect(storm.ask(writer, whole)).toBe(Code.Ok);
+  expect(storm.spent).toBeGreaterThan(100);
 });
 
 test("many dead sessions close a few at a time, each in one transaction", () => {

@@ -29,7 +29,7 @@ function price({ prototype, name }, units: number, ...methods: string[]): void {
 price(Preparer, 1, "create", "unlink", "setData");
 price(Tree, 1, "insert", "remove", "storeData");
 // A change is matched with the watches, an event is written, a watch is set or restored, and a child is listed.
-price(WatchMatcher, 0.25, "match");
+price(WatchMatcher, 0.25, "matchNext");
 price(Output, 1, "event");
 price(Watches, 1, "add");
 price(Nodes, 0.5, "writeName");
