@@ -93,6 +93,26 @@ export class Nodes {
     words[at + 1] = low;
   }
 
+  /** Begins the record of a new node. */
+  describe(
+    node: number,
+    parent: number,
+    name: DataView,
+    start: number,
+    length: number,
+    acl: number,
+    kind: number,
+  ): void {
+    const words = this.pages[node >> PAGE_BITS];
+    const base = (node & PAGE_MASK) * RECORD_WORDS;
+    const parentHash = parent === NO_NODE ? 0 : this.get(parent, Field.pathHash);
+    words[base + Field.pathHash] = hashBytes(parentHash, name, start, length);
+    words[base + Field.parent] = parent;
+    words[base + Field.nameLength] = length;
+    words[base + Field.acl] = acl;
+    words[base + Field.kind] = kind;
+  }
+
   /** Gives a new node all its zxids and times. */
   stampCreation(node: number, epoch: number, counter: number, timeHigh: number, timeLow: number): void {
     const words = this.pages[node >> PAGE_BITS];
@@ -263,10 +283,13 @@ export class Nodes {
     const base = (node & PAGE_MASK) * RECORD_WORDS;
     const parent = words[base + Field.parent];
     const nameLength = words[base + Field.nameLength];
-    const cell = this.slabs.allocate(nameLength + Math.max(0, words[base + Field.dataLength]), node);
+    const size = Math.max(0, words[base + Field.dataLength]);
+    const cell = this.slabs.allocate(nameLength + size, node);
     words[base + Field.cell] = cell;
-    copyBytes(source, nameStart, this.slabs.page(cell).view, this.slabs.offset(cell), nameLength);
-    this.fill(node, source, dataStart);
+    const { view } = this.slabs.page(cell);
+    const at = this.slabs.offset(cell);
+    copyBytes(source, nameStart, view, at, nameLength);
+    words[base + Field.dataHash] = copyAndHash(source, dataStart, view, at + nameLength, size);
     this.count++;
     if (node === ROOT) return;
     this.index.add(this.indexHash(parent, source, nameStart, nameLength), node);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { viewOf } from "../protocol/jute.ts";
 import { READ_ONLY_ACL } from "../protocol/records.ts";
 import { AclTable, encodeAcl, type SharedAcl } from "./acls.ts";
-import { hashBytes, mix } from "./hash.ts";
+import { mix } from "./hash.ts";
 import { Field, Kind, NO_NODE, Nodes, ROOT } from "./nodes.ts";
 
 /** The system nodes are made first and never deleted, so their slots are fixed. */
@@ -107,12 +107,7 @@ export class Tree {
     const { nodes } = this;
     const node = nodes.records.take();
     this.capture?.beforeChange(node);
-    const parentHash = parent === NO_NODE ? 0 : nodes.get(parent, Field.pathHash);
-    nodes.set(node, Field.pathHash, hashBytes(parentHash, source, nameStart, nameLength));
-    nodes.set(node, Field.parent, parent);
-    nodes.set(node, Field.nameLength, nameLength);
-    nodes.set(node, Field.acl, this.acls.intern(acl).id);
-    nodes.set(node, Field.kind, kind);
+    nodes.describe(node, parent, source, nameStart, nameLength, this.acls.intern(acl).id, kind);
     return node;
   }
 
