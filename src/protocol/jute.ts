@@ -24,6 +24,19 @@ export function copyBytes(from: DataView, start: number, to: DataView, at: numbe
   for (; done < length; done++) to.setUint8(at + done, from.getUint8(start + done));
 }
 
+export function sameBytes(
+  one: DataView,
+  oneStart: number,
+  other: DataView,
+  otherStart: number,
+  length: number,
+): boolean {
+  let at = 0;
+  while (at + 4 <= length && one.getInt32(oneStart + at, true) === other.getInt32(otherStart + at, true)) at += 4;
+  while (at < length && one.getUint8(oneStart + at) === other.getUint8(otherStart + at)) at++;
+  return at === length;
+}
+
 export class Reader {
   constructor(
     readonly bytes: Buffer,

@@ -1,4 +1,4 @@
-import { copyBytes, viewOf, Writer } from "../protocol/jute.ts";
+import { copyBytes, sameBytes, viewOf, Writer } from "../protocol/jute.ts";
 import { STAT_BYTES } from "../protocol/records.ts";
 import { copyAndHash, hashBytes, mix } from "./hash.ts";
 import { NameIndex } from "./name-index.ts";
@@ -289,6 +289,7 @@ export class Nodes {
     const { view } = this.slabs.page(cell);
     const at = this.slabs.offset(cell);
     copyBytes(source, nameStart, view, at, nameLength);
+    // Calling `fill` would look the record and the cell up again, which shows in the first large multi.
     words[base + Field.dataHash] = copyAndHash(source, dataStart, view, at + nameLength, size);
     this.count++;
     if (node === ROOT) return;
@@ -354,11 +355,4 @@ export class Nodes {
     const cell = words[base + Field.cell];
     return sameBytes(this.slabs.page(cell).view, this.slabs.offset(cell), name, start, length);
   }
-}
-
-function sameBytes(one: DataView, oneStart: number, other: DataView, otherStart: number, length: number): boolean {
-  let at = 0;
-  while (at + 4 <= length && one.getInt32(oneStart + at, true) === other.getInt32(otherStart + at, true)) at += 4;
-  while (at < length && one.getUint8(oneStart + at) === other.getUint8(otherStart + at)) at++;
-  return at === length;
 }

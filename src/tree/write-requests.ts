@@ -1,5 +1,5 @@
 import { CreateFlag, Op } from "../protocol/codes.ts";
-import { MalformedError, type Reader } from "../protocol/jute.ts";
+import { MalformedError, type Reader, sameBytes, viewOf } from "../protocol/jute.ts";
 import { byOpcode, type OperationsOfKind } from "../protocol/operations.ts";
 import { type Acl, OPEN_ACL, readAcl } from "../protocol/records.ts";
 import { OPEN_ACL_BYTES } from "./acls.ts";
@@ -129,19 +129,11 @@ function createTypeInMulti(op: number, flags: number): ChangeType {
   return op === Op.create2 ? ChangeType.create2 : ChangeType.create;
 }
 
-/** The open ACL is compared in 32-bit words. The last overlaps the one before it. */
-const OPEN_OFFSETS = Array.from({ length: Math.ceil(OPEN_ACL_BYTES.length / 4) }, (_, word) =>
-  Math.min(word * 4, OPEN_ACL_BYTES.length - 4),
-);
-const OPEN_WORDS = OPEN_OFFSETS.map((at) => OPEN_ACL_BYTES.readInt32BE(at));
+const OPEN_VIEW = viewOf(OPEN_ACL_BYTES);
 
 function skipOpenAcl(reader: Reader): boolean {
-  const { length } = OPEN_ACL_BYTES;
-  const { view, offset } = reader;
-  if (reader.remaining < length) return false;
-  for (let word = 0; word < OPEN_WORDS.length; word++) {
-    if (view.getInt32(offset + OPEN_OFFSETS[word]) !== OPEN_WORDS[word]) return false;
-  }
+  const length = OPEN_VIEW.byteLength;
+  if (reader.remaining < length || !sameBytes(OPEN_VIEW, 0, reader.view, reader.offset, length)) return false;
   reader.skip(length);
   return true;
 }

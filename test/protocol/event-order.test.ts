@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { AddWatchMode, EventType, WatcherType, Xid } from "../../src/protocol/codes.ts";
 import { Random } from "../support/random.ts";
 import * as r from "../support/requests.ts";
-import { bytesOf, framed, InMemoryEnsemble } from "./in-memory.ts";
+import { frameOf, InMemoryEnsemble } from "./in-memory.ts";
 
 const PARENTS = ["/a", "/b"];
 const LEAVES = PARENTS.flatMap((parent) => [0, 1, 2, 3].map((name) => `${parent}/${name}`));
@@ -65,12 +65,12 @@ test.each([1, 2, 3, 4, 5, 6])("seed %i: each connection gets just the events of 
   for (let turn = 0; turn < 150; turn++) {
     if (random.chance(12)) {
       multis.push(Array.from({ length: random.pick([1, 3, 150, 1300]) }, someChange));
-      writer.send(framed(bytesOf(r.multi(multis.at(-1).map(({ type, path }) => WRITES[type](path))))));
+      writer.send(frameOf(r.multi(multis.at(-1).map(({ type, path }) => WRITES[type](path)))));
     }
     for (const { caller, effects } of clients.filter(() => random.chance(25))) {
       const [request, effect] = someRequest(random);
       effects.push(effect);
-      caller.send(framed(bytesOf(request)));
+      caller.send(frameOf(request));
     }
     if (random.chance(20)) ensemble.crowd(replica);
     ensemble.turn();

@@ -5,10 +5,9 @@ import { Writer } from "../../src/protocol/jute.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { Random } from "../support/random.ts";
 import * as r from "../support/requests.ts";
-import { bytesOf, CONNECT, framed, InMemoryEnsemble } from "./in-memory.ts";
+import { CONNECT, framed, frameOf, InMemoryEnsemble } from "./in-memory.ts";
 
 const PIECE_BYTES = 64 * 1024;
-const frameOf = (request) => framed(bytesOf(request));
 
 /** Names the Maps and Sets below `root` that hold a closed connection. */
 function keepersOfClosed(root: object): string[] {

@@ -8,12 +8,12 @@ import { Splitter } from "../../src/protocol/splitter.ts";
 import { Replica } from "../../src/replica/replica.ts";
 import { FakeHost } from "../support/fake-host.ts";
 import type { Request } from "../support/requests.ts";
+import { handshakeFrame } from "../support/wire.ts";
 
-const connectRequest = (timeout: number) =>
-  new Writer().int(0).long(0n).int(timeout).long(0n).buffer(Buffer.alloc(16)).bool(false).written();
-export const CONNECT = connectRequest(30_000);
+export const CONNECT = new Writer().int(0).long(0n).int(30_000).long(0n).buffer(Buffer.alloc(16)).bool(false).written();
 export const framed = (bytes: Buffer) => new Writer().buffer(bytes).written();
 export const bytesOf = ({ xid = 1, op, body }: Request) => new Writer().int(xid).int(op).raw(body).written();
+export const frameOf = (request: Request) => framed(bytesOf(request));
 
 /** The test's end of a link. */
 export class Caller implements LinkHandler {
@@ -115,7 +115,7 @@ export class InMemoryEnsemble {
   }
 
   session(replica: Replica, timeout = 30_000): Caller {
-    const caller = this.call(replica, "client").send(framed(connectRequest(timeout)));
+    const caller = this.call(replica, "client").send(handshakeFrame({ timeout, readOnly: false }));
     this.settle();
     assert(caller.input.next(), "there was no answer to a connect request");
     return caller;

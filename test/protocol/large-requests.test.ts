@@ -2,10 +2,10 @@
 import { expect, test } from "vitest";
 import { Code } from "../../src/protocol/codes.ts";
 import * as r from "../support/requests.ts";
-import { bytesOf, framed, InMemoryEnsemble } from "./in-memory.ts";
+import { frameOf, InMemoryEnsemble } from "./in-memory.ts";
 
 const PIECE_BYTES = 64 * 1024;
-const FRAME = framed(bytesOf(r.setData("/", Buffer.alloc(1_000_000))));
+const FRAME = frameOf(r.setData("/", Buffer.alloc(1_000_000)));
 
 /** Each client has sent the first piece of its request. */
 function herdOf(count: number) {
@@ -75,7 +75,7 @@ test("nor does one whose client reads no replies", () => {
   const [deaf] = replica.frontend.connections.all;
   expect(finish(0)).toBe(Code.Ok);
   deaf.link.send = () => false;
-  const read = framed(bytesOf(r.getData("/")));
+  const read = frameOf(r.getData("/"));
   callers[0].send(read, read, FRAME.subarray(0, PIECE_BYTES));
   ensemble.settle();
   ensemble.session(replica).send(FRAME.subarray(0, PIECE_BYTES));
@@ -112,7 +112,7 @@ test("on a busy server it does not wait behind a herd for each of its pieces, an
   const { ensemble, replica, callers, paused } = herdOf(1);
   const { connections, scheduler } = replica.frontend;
   const herd = Array.from({ length: 50 }, () => ensemble.session(replica));
-  const read = framed(bytesOf(r.getChildren("/")));
+  const read = frameOf(r.getChildren("/"));
   for (const caller of herd) caller.send(read, Buffer.concat(Array(200).fill(read)));
   callers[0].send(FRAME.subarray(PIECE_BYTES, 2 * PIECE_BYTES));
   ensemble.crowd(replica).deliver();

@@ -11,11 +11,10 @@ import { History } from "../../src/zab/history.ts";
 import { PeerLink } from "../../src/zab/peer-link.ts";
 import { Random } from "../support/random.ts";
 import * as r from "../support/requests.ts";
-import { bytesOf, type Caller, framed, InMemoryEnsemble } from "./in-memory.ts";
+import { type Caller, framed, frameOf, InMemoryEnsemble } from "./in-memory.ts";
 
 const MIB = 2 ** 20;
 const times = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, at) => make(at));
-const frameOf = (request: r.Request) => framed(bytesOf(request));
 const restores: (() => void)[] = [];
 
 afterEach(() => {
