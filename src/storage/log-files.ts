@@ -10,7 +10,8 @@ import { encodeRecordHeader, encodeSegmentHeader, RECORD_HEADER_BYTES, Segment, 
 const MAX_SEGMENT_BYTES = 2 ** 30;
 /** A write to blocks that the file has yet to get costs twice as much. So a small write takes these along, for those after it. */
 const ZEROS = Buffer.alloc(512 * 1024);
-const SMALL_WRITE_BYTES = 64 * 1024;
+/** Larger writes would use the zeros up after a few, so the whole log would be written twice for little gain. */
+const SMALL_WRITE_BYTES = 8 * 1024;
 
 export interface LogEntry {
   /** Without a batch, it is a seal. */

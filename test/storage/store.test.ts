@@ -49,6 +49,17 @@ describe("the log", () => {
     ]);
   });
 
+  test.each([
+    [100, true],
+    [16_000, false],
+  ])("writes of %i bytes take zeros along: %s", (bytes, takesZeros) => {
+    const rig = new Rig(1, { preAllocBytes: 2 ** 20 }).start();
+    const before = rig.disk.writtenBytes;
+    rig.write(10, "x".repeat(bytes));
+    const zeroBytes = rig.disk.writtenBytes - before - 10 * bytes;
+    expect(zeroBytes > 100_000).toBe(takesZeros);
+  });
+
   test("an fsync begun before a TRUNC vouches for nothing appended after it", () => {
     const rig = new Rig().start().write(1);
     const told: bigint[] = [];

@@ -97,6 +97,7 @@ export class FakeDisk {
    */
   beforeStep: (step: DiskStep) => Error | undefined = () => undefined;
   openFiles = 0;
+  writtenBytes = 0;
   private readonly directories = new Map<string, Directory>();
   private life = 0;
 
@@ -251,6 +252,7 @@ export class FakeDisk {
     const write = (whole: Buffer, position: number, error?: Error): Change => {
       const bytes = error ? whole.subarray(0, Math.floor(this.options.random() * whole.length)) : whole;
       const change = { position, bytes };
+      this.writtenBytes += bytes.length;
       if (bytes.length > 0) inode.change(change);
       return change;
     };
