@@ -33,8 +33,9 @@ export class Forwarder {
   private inFlightBytes = 0;
   private largeBytes = 0;
   private readonly out = new Writer(4096);
-  /** The first request of the group that ends the output, and where the group's count stands. */
+  /** The first request of the group that ends the output, the group's count, and where that stands. */
   private grouped: Request | undefined = undefined;
+  private groupSize = 0;
   private countAt = 0;
   private claims = 0;
   private nextBarrier = 1;
@@ -95,8 +96,9 @@ export class Forwarder {
       this.begin(Entry.requests).long(connection.session).span(identities.view, 0, identities.length);
       this.countAt = out.int(0).length - 4;
       this.grouped = request;
+      this.groupSize = 0;
     }
-    out.view.setInt32(this.countAt, out.view.getInt32(this.countAt) + 1);
+    out.view.setInt32(this.countAt, ++this.groupSize);
     const frameStart = request.start - REQUEST_HEADER_BYTES;
     out.span(request.view, frameStart, request.end - frameStart);
   }

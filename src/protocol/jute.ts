@@ -20,6 +20,13 @@ export function copyBytes(from: DataView, start: number, to: DataView, at: numbe
     return;
   }
   let done = 0;
+  // V8 checks both views anew in each round, so four words to a round take half the time.
+  for (; done + 16 <= length; done += 16) {
+    to.setInt32(at + done, from.getInt32(start + done, true), true);
+    to.setInt32(at + done + 4, from.getInt32(start + done + 4, true), true);
+    to.setInt32(at + done + 8, from.getInt32(start + done + 8, true), true);
+    to.setInt32(at + done + 12, from.getInt32(start + done + 12, true), true);
+  }
   for (; done + 4 <= length; done += 4) to.setInt32(at + done, from.getInt32(start + done, true), true);
   for (; done < length; done++) to.setUint8(at + done, from.getUint8(start + done));
 }
@@ -52,9 +59,7 @@ export class Reader {
   /** Steps over `length` bytes and returns where they start. */
   skip(length: number): number {
     const start = this.offset;
-    if (length < 0 || length > this.end - start) {
-      throw new MalformedError(`a field of ${length} bytes does not fit the ${this.end - start} that remain`);
-    }
+    if (length < 0 || length > this.end - start) throw this.misfit(length);
     this.offset = start + length;
     return start;
   }
@@ -105,6 +110,11 @@ export class Reader {
     const items: T[] = [];
     while (items.length < count) items.push(item(this));
     return items;
+  }
+
+  /** It stands apart to keep `skip` small, which V8 then inlines into every read. */
+  private misfit(length: number): MalformedError {
+    return new MalformedError(`a field of ${length} bytes does not fit the ${this.remaining} that remain`);
   }
 }
 
@@ -166,8 +176,10 @@ export class Writer {
 
   /** A byte string taken from a view; a length of -1 writes null. */
   span(from: DataView, start: number, length: number): this {
-    this.int(length);
-    return length > 0 ? this.copy(from, start, length) : this;
+    if (length < 0) return this.int(length);
+    const at = this.reserveSized(length);
+    copyBytes(from, start, this.view, at, length);
+    return this;
   }
 
   buffer(bytes: Uint8Array | null): this {
@@ -177,16 +189,17 @@ export class Writer {
   /** A string that holds one byte in each character. */
   byteString(text: string): this {
     const { length } = text;
-    const at = this.int(length).reserve(length);
-    if (length >= NATIVE_TEXT_BYTES) this.bytes.write(text, at, length, "latin1");
-    else for (let index = 0; index < length; index++) this.bytes[at + index] = text.charCodeAt(index);
+    const at = this.reserveSized(length);
+    const { bytes } = this;
+    if (length >= NATIVE_TEXT_BYTES) bytes.write(text, at, length, "latin1");
+    else for (let index = 0; index < length; index++) bytes[at + index] = text.charCodeAt(index);
     return this;
   }
 
   string(text: string | null, encoding: "utf8" | "latin1" = "utf8"): this {
     if (text === null) return this.int(-1);
     const length = Buffer.byteLength(text, encoding);
-    const at = this.int(length).reserve(length);
+    const at = this.reserveSized(length);
     this.bytes.write(text, at, length, encoding);
     return this;
   }
@@ -210,6 +223,13 @@ export class Writer {
   /** What was written, as a view of this writer's memory. */
   written(): Buffer {
     return this.bytes.subarray(0, this.length);
+  }
+
+  /** Like `reserve`, for bytes that stand behind their length. */
+  private reserveSized(length: number): number {
+    const start = this.reserve(4 + length);
+    this.view.setInt32(start, length);
+    return start + 4;
   }
 
   private grow(needed: number): void {

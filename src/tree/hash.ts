@@ -18,6 +18,14 @@ export function hashBytes(seed: number, view: DataView, start: number, length: n
 export function copyAndHash(from: DataView, start: number, to: DataView, at: number, length: number): number {
   let hash = mix(0, length);
   let done = 0;
+  // As in `copyBytes`, more words to a round spare checks of the views.
+  for (; done + 8 <= length; done += 8) {
+    const first = from.getInt32(start + done, true);
+    const second = from.getInt32(start + done + 4, true);
+    to.setInt32(at + done, first, true);
+    to.setInt32(at + done + 4, second, true);
+    hash = mix(mix(hash, first), second);
+  }
   for (; done + 4 <= length; done += 4) {
     const word = from.getInt32(start + done, true);
     to.setInt32(at + done, word, true);

@@ -289,7 +289,6 @@ export class Nodes {
     const { view } = this.slabs.page(cell);
     const at = this.slabs.offset(cell);
     copyBytes(source, nameStart, view, at, nameLength);
-    // Calling `fill` would look the record and the cell up again, which shows in the first large multi.
     words[base + Field.dataHash] = copyAndHash(source, dataStart, view, at + nameLength, size);
     this.count++;
     if (node === ROOT) return;
@@ -319,25 +318,31 @@ export class Nodes {
 
   storeData(node: number, source: DataView, start: number, length: number): void {
     const { slabs } = this;
-    const nameLength = this.get(node, Field.nameLength);
-    const old = this.get(node, Field.cell);
-    this.set(node, Field.dataLength, length);
-    if (!slabs.suits(old, nameLength + this.dataSize(node))) {
-      const cell = slabs.allocate(nameLength + this.dataSize(node), node);
-      copyBytes(slabs.page(old).view, slabs.offset(old), slabs.page(cell).view, slabs.offset(cell), nameLength);
-      slabs.free(old);
-      this.set(node, Field.cell, cell);
-    }
-    this.fill(node, source, start);
-  }
-
-  private fill(node: number, source: DataView, start: number): void {
     const words = this.pages[node >> PAGE_BITS];
     const base = (node & PAGE_MASK) * RECORD_WORDS;
+    const nameLength = words[base + Field.nameLength];
+    const size = Math.max(0, length);
+    if (!slabs.suits(words[base + Field.cell], nameLength + size)) this.moveName(node, nameLength + size);
     const cell = words[base + Field.cell];
-    const at = this.slabs.offset(cell) + words[base + Field.nameLength];
-    const size = Math.max(0, words[base + Field.dataLength]);
-    words[base + Field.dataHash] = copyAndHash(source, start, this.slabs.page(cell).view, at, size);
+    words[base + Field.dataLength] = length;
+    words[base + Field.dataHash] = copyAndHash(
+      source,
+      start,
+      slabs.page(cell).view,
+      slabs.offset(cell) + nameLength,
+      size,
+    );
+  }
+
+  /** Gives the node a cell for `length` bytes, which holds its name and no data yet. */
+  private moveName(node: number, length: number): void {
+    const { slabs } = this;
+    const old = this.get(node, Field.cell);
+    const cell = slabs.allocate(length, node);
+    const nameLength = this.get(node, Field.nameLength);
+    copyBytes(slabs.page(old).view, slabs.offset(old), slabs.page(cell).view, slabs.offset(cell), nameLength);
+    slabs.free(old);
+    this.set(node, Field.cell, cell);
   }
 
   private dataOffset(node: number): number {

@@ -28,8 +28,11 @@ export type TxnType = (typeof TxnType)[keyof typeof TxnType];
 
 type TypeOf<Name extends keyof typeof TxnType> = (typeof TxnType)[Name];
 
-const TYPE_AT = 4;
+/** The fields of the header, which follow the transaction's length. */
+const At = { type: 4, origin: 5, session: 9, xid: 17, time: 21 } as const;
 const HEADER_BYTES = 29;
+/** A change starts with its type, its node's kind, and a version. */
+const CHANGE_HEADER_BYTES = 6;
 /** The origin of what the leader does unasked, such as expiry. */
 export const NO_ORIGIN = 0;
 
@@ -53,15 +56,27 @@ export interface TransactionHeader {
 }
 
 /** Returns where the transaction starts. `Writer.endSized` ends it. */
-export function beginTransaction(out: Writer, type: TxnType, header: TransactionHeader): number {
-  const start = out.beginSized();
-  out.byte(type).int(header.origin).int(header.session.high).int(header.session.low);
-  out.int(header.xid).safeLong(header.time);
+export function beginTransaction(
+  out: Writer,
+  type: TxnType,
+  { origin, session, xid, time }: TransactionHeader,
+): number {
+  const { high, low } = session;
+  const timeHigh = Math.floor(time / 2 ** 32);
+  const start = out.reserve(HEADER_BYTES);
+  const { view } = out;
+  view.setInt8(start + At.type, type);
+  view.setInt32(start + At.origin, origin);
+  view.setInt32(start + At.session, high);
+  view.setInt32(start + At.session + 4, low);
+  view.setInt32(start + At.xid, xid);
+  view.setInt32(start + At.time, timeHigh);
+  view.setInt32(start + At.time + 4, time);
   return start;
 }
 
 export function retypeTransaction(out: Writer, start: number, type: TxnType): void {
-  out.view.setInt8(start + TYPE_AT, type);
+  out.view.setInt8(start + At.type, type);
 }
 
 /** Turns the transaction at `start` into a refusal. A multi names the part that failed and how many it had. */
@@ -109,7 +124,12 @@ export function beginChange(
   version: number,
   kind: number,
 ): Writer {
-  return out.byte(type).byte(kind).int(version).byteString(path).span(data.source, data.dataStart, data.dataLength);
+  const start = out.reserve(CHANGE_HEADER_BYTES);
+  const { view } = out;
+  view.setInt8(start, type);
+  view.setInt8(start + 1, kind);
+  view.setInt32(start + 2, version);
+  return out.byteString(path).span(data.source, data.dataStart, data.dataLength);
 }
 
 export function isCreate(type: number): type is TypeOf<"create" | "create2" | "createContainer" | "createTTL"> {
@@ -170,9 +190,11 @@ export class Change {
 
   read(): void {
     const { reader } = this;
-    this.type = reader.byte() as ChangeType;
-    this.kind = reader.byte();
-    this.version = reader.int();
+    const { view } = reader;
+    const start = reader.skip(CHANGE_HEADER_BYTES);
+    this.type = view.getInt8(start) as ChangeType;
+    this.kind = view.getInt8(start + 1);
+    this.version = view.getInt32(start + 2);
     this.pathLength = reader.int();
     this.pathStart = reader.skip(this.pathLength);
     this.dataLength = reader.span();
@@ -224,16 +246,17 @@ export class Transactions {
     reader.offset = this.nextAt;
     reader.end = reader.bytes.length;
     if (reader.remaining === 0) return false;
-    const length = reader.int();
-    reader.offset = reader.skip(length);
-    this.nextAt = reader.offset + length;
-    reader.end = this.nextAt;
-    this.type = reader.byte() as TxnType;
-    this.origin = reader.int();
-    this.sessionAt = reader.skip(8);
-    this.xid = reader.int();
-    this.timeHigh = reader.int();
-    this.timeLow = reader.int();
+    const { view, offset: start } = reader;
+    reader.skip(reader.int());
+    reader.end = this.nextAt = reader.offset;
+    reader.offset = start;
+    reader.skip(HEADER_BYTES);
+    this.type = view.getInt8(start + At.type) as TxnType;
+    this.origin = view.getInt32(start + At.origin);
+    this.sessionAt = start + At.session;
+    this.xid = view.getInt32(start + At.xid);
+    this.timeHigh = view.getInt32(start + At.time);
+    this.timeLow = view.getInt32(start + At.time + 4);
     this.bodyAt = reader.offset;
     this.counter = (this.counter + 1) | 0;
     return true;

@@ -31,6 +31,9 @@ interface Layout {
   readonly isExtension?: boolean;
 }
 
+/** The literal would make a new bigint for each request. */
+const ANY_ZXID = -1n;
+
 const CREATE = { step: "create", fields: Has.data | Has.acl | Has.flags, inMulti: true } as const;
 const EXTENSION = { inMulti: true, isExtension: true } as const;
 
@@ -65,7 +68,7 @@ export class WriteRequest implements Span {
   readonly ttl: number = -1;
   /** A recursive delete takes at most this many nodes, and none that was created after the zxid `asOf`, unless that is -1. */
   readonly limit: number = 0;
-  readonly asOf: bigint = -1n;
+  readonly asOf: bigint = ANY_ZXID;
 
   constructor(
     readonly op: number,

@@ -4,10 +4,11 @@ import { Queue } from "../../src/base/queue.ts";
 import { TurnBudget } from "../../src/base/turn-budget.ts";
 import { isQuorum, type Membership } from "../../src/contracts/membership.ts";
 import { Op } from "../../src/protocol/codes.ts";
-import { MalformedError, Reader, Writer } from "../../src/protocol/jute.ts";
+import { copyBytes, MalformedError, Reader, viewOf, Writer } from "../../src/protocol/jute.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { OPEN_ACL_BYTES } from "../../src/tree/acls.ts";
+import { copyAndHash, hashBytes } from "../../src/tree/hash.ts";
 import { WriteRequest } from "../../src/tree/write-requests.ts";
 import { inPieces } from "../support/garble.ts";
 import { Random } from "../support/random.ts";
@@ -50,6 +51,19 @@ describe("the splitter", () => {
     while (splitter.next());
     expect(Object(splitter).reader.bytes).toHaveLength(0);
   });
+});
+
+test("a copy of any length, from and to any offset, changes just those bytes, and hashes as they do", () => {
+  const random = new Random(1);
+  const source = random.bytes(300);
+  for (let length = 0; length < 260; length++) {
+    const [start, at] = [random.below(20), random.below(20)];
+    const [expected, copied, hashed] = [0, 0, 0].map(() => Buffer.alloc(300, 0xee));
+    source.copy(expected, at, start, start + length);
+    copyBytes(viewOf(source), start, viewOf(copied), at, length);
+    const hash = copyAndHash(viewOf(source), start, viewOf(hashed), at, length);
+    assert.deepEqual([copied, hashed, hash], [expected, expected, hashBytes(0, viewOf(source), start, length)]);
+  }
 });
 
 test("a queue behaves as an array does, across its compactions", () => {
