@@ -27,6 +27,7 @@ import type { Tree } from "../tree/tree.ts";
 import { Backlog, type RequestGroup, type Work } from "./backlog.ts";
 import { ContainerManager } from "./container-manager.ts";
 import { Controller } from "./controller.ts";
+import { ExpiryPace } from "./expiry-pace.ts";
 import { ProposalWindow } from "./proposal-window.ts";
 import { Proposer } from "./proposer.ts";
 import { type ReconfigSettings, type Refused, requestedMembership } from "./reconfig.ts";
@@ -100,8 +101,7 @@ export class Sequencer {
   private readonly nextSlice: TurnTask;
   /** These sessions have ended, though no client waits for that, and are yet to be closed. */
   private readonly ended = new Queue<SessionKey>();
-  /** While some session is overdue, this is the last zxid of the last slice of expiry. The next waits until that is applied. */
-  private expiringThrough: bigint | undefined = undefined;
+  private readonly expiryPace: ExpiryPace;
   /** A client's closeSession that takes several slices. Its server awaits it before any later write, so the backlog waits. */
   private closing: { readonly by: TransactionHeader; readonly through: bigint } | undefined = undefined;
   /** The last slice of expiry left no room for the clients' writes, so those go first. */
@@ -126,6 +126,7 @@ export class Sequencer {
     const { preparer, proposer, tracker } = this;
     const expire = (id: bigint): boolean => this.expire(id);
     this.controller = new Controller({ host, tree, pending: preparer.pending, proposer, tracker, expire });
+    this.expiryPace = new ExpiryPace(host.clock);
     this.budget = new TurnBudget(host.clock);
     this.nextSlice = new TurnTask(host.clock, () => this.work());
     for (const { id, timeout, password } of tree.sessions.values()) {
@@ -169,13 +170,15 @@ export class Sequencer {
 
   /** A batch has been applied, which makes room in the window. */
   applied(): void {
-    this.window.applied(this.parts.database.zxid);
-    if (this.backlog.first || this.closing || this.expiringThrough !== undefined) this.nextSlice.request();
+    const { zxid } = this.parts.database;
+    this.window.applied(zxid);
+    this.expiryPace.applied(zxid);
+    if (this.backlog.first || this.closing || this.expiryPace.isUnderWay) this.nextSlice.request();
   }
 
   tick(): void {
     if (!this.leadership.accepting) return;
-    this.expiringThrough ??= 0n;
+    this.expiryPace.request();
     this.controller.liftSpentLimits();
     if (!this.window.isFull) this.containers.sweep(this.unasked(NO_SESSION), () => this.mustPause());
     this.work();
@@ -189,7 +192,7 @@ export class Sequencer {
     const session = this.tracker.find(id);
     if (!session || !this.leadership.accepting) return false;
     this.end(session);
-    this.expiringThrough ??= 0n;
+    this.expiryPace.request();
     this.work();
     return true;
   }
@@ -200,10 +203,9 @@ export class Sequencer {
     if (!leadership.accepting) return;
     const { zxid } = this.parts.database;
     this.preparer.pending.settle(zxid, leadership.proposed);
-    const isExpiryDue = this.expiringThrough !== undefined && this.expiringThrough <= zxid;
     if (!window.isFull) {
-      const mayExpire = isExpiryDue && !(this.expiryFilledWindow && backlog.first);
-      if (mayExpire) this.expireSlice();
+      const mayExpire = this.expiryPace.isDue && !(this.expiryFilledWindow && backlog.first);
+      if (mayExpire) this.expiryPace.run(() => this.expireSlice());
       this.expiryFilledWindow = window.isFull;
     }
     if (this.closing && this.closing.through <= zxid && !window.isFull) this.close(this.closing.by);
@@ -225,7 +227,8 @@ export class Sequencer {
     return this.budget.isSpent;
   }
 
-  private expireSlice(): void {
+  /** Returns the last zxid proposed, unless no session is left to end. */
+  private expireSlice(): bigint | undefined {
     const { ended, leadership } = this;
     const overdue = this.tracker.overdue((origin) => leadership.heardFrom(origin));
     do {
@@ -236,14 +239,11 @@ export class Sequencer {
         this.end(session);
       }
       const key = ended.at(0);
-      if (!key) {
-        this.expiringThrough = undefined;
-        return;
-      }
+      if (!key) return undefined;
       if (!this.closer.step(this.unasked(key))) break;
       ended.shift();
     } while (!this.window.isHalfFull && !this.budget.isSpent);
-    this.expiringThrough = leadership.proposed;
+    return leadership.proposed;
   }
 
   private logExpiry({ key, timeout, isKilled }: LiveSession): void {

@@ -347,6 +347,24 @@ test("many dead sessions close a few at a time, each in one transaction", () => 
   expect(storm.longestTurn).toBeLessThan(40);
 });
 
+test.each([
+  { slice: 200, rest: 100 },
+  { slice: 40, rest: 0 },
+])("after a slice of expiry that takes $slice ms, it rests for $rest", ({ slice, rest }) => {
+  // The turn's budget begins to run after the first close, so a slice has two.
+  const each = slice / 2;
+  const storm = new Storm();
+  const [replica] = storm.replicas;
+  for (let session = 0; session < 4; session++) ownerOf(storm, `/s${session}-`, 100);
+  storm.charge(Nodes, "name", each / 100);
+  const closedAt: number[] = [];
+  around(Preparer, "deleteAll", () => closedAt.push(replica.host.clock.now()));
+  storm.advance(34_000);
+  expect(replica.report().tree.sessions).toBe(0);
+  const gaps = closedAt.slice(1).map((at, index) => Math.abs(Math.round(at - closedAt[index] - each)));
+  expect(gaps).toEqual([0, rest, 0]);
+});
+
 test("a step that must be whole tells the other servers that it is busy", () => {
   const storm = new Storm(3);
   const writer = storm.open();

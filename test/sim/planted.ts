@@ -162,8 +162,8 @@ export const PLANTED: Record<string, () => void> = {
   "no heartbeat comes from within a long step": () => replace(QuorumPeer, "sayBusy", () => {}),
 
   "all overdue sessions expire in one step": () =>
-    replace(Sequencer, "expireSlice", (sequencer, real) => {
-      while (sequencer.expiringThrough !== undefined) real();
+    replace(Sequencer, "expireSlice", (_, real) => {
+      while (real() !== undefined);
     }),
 
   "all events are written in one step": () => replace(Watches, "mustPause", () => false),
