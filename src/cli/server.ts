@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { createLog, formatLine, type LogOptions } from "../host/log.ts";
 import { describeLoss, LogOutput } from "../host/log-output.ts";
-import { tuneV8, tuneV8For } from "../host/v8.ts";
+import { holdCompilerBack, tuneV8, tuneV8For } from "../host/v8.ts";
 import type { NodeServer } from "../server/server.ts";
 import { startLocalConsole } from "./console.ts";
 import { defineOption } from "./define-option.ts";
@@ -94,7 +94,8 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
     const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
     tuneV8For(config.memory.budgetBytes);
-    server = new NodeServer(config, log, { beside: flags.standby ? "standby" : flags.trial ? "trial" : undefined });
+    const beside = flags.standby ? "standby" : flags.trial ? "trial" : undefined;
+    server = new NodeServer(config, log, { beside, beforeLongStep: holdCompilerBack });
     await server.start();
     if (file === undefined && server.replica) {
       const consoleLine = await startLocalConsole(server.connectString).then(

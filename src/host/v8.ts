@@ -3,6 +3,12 @@ import { setFlagsFromString } from "node:v8";
 
 /** From this budget on, the collector may trade memory for time. */
 const AMPLE_BUDGET_BYTES = 2 * 2 ** 30;
+/** How hot a function must get before V8 optimizes it. `usual` is V8's default. */
+const TICKS = { usual: 3, heldBack: 25 } as const;
+/** The writes that have waited for a long step are answered by then. */
+const HOLD_MS = 300;
+
+let release: NodeJS.Timeout | undefined;
 
 /** The flags are V8's own, so they are set only on the release that they were measured with. */
 function setFlag(flag: string): void {
@@ -18,4 +24,14 @@ export function tuneV8(): void {
 export function tuneV8For(budgetBytes: number): void {
   // Socket buffers count as growth of the heap, which is small. So large values would cause a full collection every 17 MiB.
   if (budgetBytes >= AMPLE_BUDGET_BYTES) setFlag("--heap-growing-percent=200");
+}
+
+/**
+ * A long step on a path that was seldom taken makes dozens of functions hot at once. Where cores are few, V8's compiler
+ * threads then take more time from the step than their code gives back. So for a moment only the hottest are compiled.
+ */
+export function holdCompilerBack(): void {
+  setFlag(`--ticks-before-optimization=${TICKS.heldBack}`);
+  release ??= setTimeout(() => setFlag(`--ticks-before-optimization=${TICKS.usual}`), HOLD_MS).unref();
+  release.refresh();
 }

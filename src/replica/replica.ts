@@ -83,7 +83,7 @@ export class Replica implements AdminView {
     const applied = { database, committedLog, epochs };
     const control = { auditAct, surroundings: surroundingsOf(() => this.replication, state, this.admission) };
     this.frontend = new Frontend({ ...common, ...applied, ...control, authority, serving: state, answerWord, audit });
-    this.applier = new Applier(database, this.frontend.listener, pulse);
+    this.applier = new Applier(database, this.frontend.listener, pulse, host.beforeLongStep);
     this.replication = replicate(
       { ...common, capacity: capacityOf(settings), journal: store, application: this.application() },
       database,

@@ -38,6 +38,7 @@ export interface NodeServerOptions extends SecurityOptions {
   readonly interceptor?: Interceptor;
   /** It runs beside a ZooKeeper ensemble. */
   readonly beside?: Beside;
+  readonly beforeLongStep?: Host["beforeLongStep"];
 }
 
 /** One server's life: it puts the core on Node, and takes everything down again in reverse order. */
@@ -135,10 +136,10 @@ export class NodeServer {
     const sockets = new Sockets();
     const network = new PeerDialer(guard, sockets, security, config.connectTimeout);
     const zooKeepers = new PeerDialer(guard, sockets, { dialPeer: security.dialZooKeeper }, config.connectTimeout);
-    const { interceptor } = this.options;
+    const { interceptor, beforeLongStep } = this.options;
     const meter = new Recorder();
     cleanUps.push(() => meter.close());
-    const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder, meter };
+    const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder, meter, beforeLongStep };
     const hooks: ReplicaHooks = {
       authority: security.authority,
       audit: security.audit,

@@ -5,6 +5,9 @@ import { applyTransaction, type ChangeObserver } from "../tree/apply.ts";
 import { Transactions } from "../tree/transactions.ts";
 import type { Database } from "./database.ts";
 
+/** This holds some 2,000 small changes. */
+const LONG_STEP_BYTES = 64 * 1024;
+
 /** Hears of all that happens to the tree, in order. */
 export interface ApplyListener {
   /** It hears of each change to a node. While it is undefined, applying is faster. */
@@ -24,6 +27,7 @@ export class Applier implements StateMachine {
     private readonly database: Database,
     private readonly listener: ApplyListener,
     private readonly pulse: () => void,
+    private readonly beforeLongStep?: () => void,
   ) {}
 
   load(head: SnapshotHead): SnapshotSink {
@@ -35,6 +39,7 @@ export class Applier implements StateMachine {
     const transaction = new Transactions(batch);
     listener.beforeBatch();
     while (transaction.next()) {
+      if (transaction.bodyBytes >= LONG_STEP_BYTES) this.beforeLongStep?.();
       const result = listener.beforeTransaction(transaction);
       database.advanceTo(transaction.epoch, transaction.counter);
       this.pulse();

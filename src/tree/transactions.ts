@@ -241,6 +241,10 @@ export class Transactions {
     return this.timeHigh * 2 ** 32 + (this.timeLow >>> 0);
   }
 
+  get bodyBytes(): number {
+    return this.nextAt - this.bodyAt;
+  }
+
   next(): boolean {
     const { reader } = this;
     reader.offset = this.nextAt;

@@ -375,6 +375,21 @@ test("a step that must be whole tells the other servers that it is busy", () => 
   expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
 });
 
+test("the host is told of a large transaction before it is applied, and not of many small ones", () => {
+  const storm = new Storm();
+  const [replica] = storm.replicas;
+  const writer = storm.open();
+  const nodesWhenTold: number[] = [];
+  Object(replica).applier.beforeLongStep = () => nodesWhenTold.push(replica.report().tree.nodes);
+  const creates = (prefix: string) => times(3000, (at) => r.create(`/${prefix}-${at}`));
+  writer.send(Buffer.concat(creates("single").map(frameOf)));
+  storm.settle();
+  const { nodes } = replica.report().tree;
+  writer.send(frameOf(r.multi(creates("multiple"))));
+  storm.settle();
+  expect([nodes, nodesWhenTold, replica.report().tree.nodes]).toEqual([3004, [3004], 6004]);
+});
+
 test("the followers have been sent a commit before the leader applies it", () => {
   const storm = new Storm(3);
   const writer = storm.open();
