@@ -2,6 +2,8 @@ import type { Clock } from "../contracts/host.ts";
 
 /** A slice that takes this long, until it is applied, has held up the clients' writes on every server. */
 const SLOW_SLICE_MS = 80;
+/** A stalled disk makes a slice slow too, and dead sessions must not keep their locks for long after it. */
+const MAX_REST_MS = 250;
 
 /**
  * Says when the next slice of expiry may be proposed. One is in flight at a time. After a slow one expiry rests for half
@@ -35,7 +37,7 @@ export class ExpiryPace {
     if (!this.inFlight || zxid < this.inFlight.through) return;
     const now = this.clock.now();
     const took = now - this.inFlight.begunAt;
-    if (took >= SLOW_SLICE_MS) this.restUntil = now + took / 2;
+    if (took >= SLOW_SLICE_MS) this.restUntil = now + Math.min(took / 2, MAX_REST_MS);
     this.inFlight = undefined;
   }
 }

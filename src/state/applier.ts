@@ -2,7 +2,7 @@ import type { Batch } from "../contracts/batch.ts";
 import type { SnapshotHead, SnapshotSink, StateMachine } from "../contracts/state-machine.ts";
 import type { Writer } from "../protocol/jute.ts";
 import { applyTransaction, type ChangeObserver } from "../tree/apply.ts";
-import { Transactions } from "../tree/transactions.ts";
+import { Transactions, TxnType } from "../tree/transactions.ts";
 import type { Database } from "./database.ts";
 
 /** This holds some 2,000 small changes. */
@@ -39,7 +39,7 @@ export class Applier implements StateMachine {
     const transaction = new Transactions(batch);
     listener.beforeBatch();
     while (transaction.next()) {
-      if (transaction.bodyBytes >= LONG_STEP_BYTES) this.beforeLongStep?.();
+      if (isLongStep(transaction)) this.beforeLongStep?.();
       const result = listener.beforeTransaction(transaction);
       database.advanceTo(transaction.epoch, transaction.counter);
       this.pulse();
@@ -49,4 +49,9 @@ export class Applier implements StateMachine {
     database.advanceToZxid(batch.last);
     listener.afterBatch(batch);
   }
+}
+
+/** One large value is a single change, and quick. */
+function isLongStep({ type, bodyBytes }: Transactions): boolean {
+  return (type === TxnType.multi || type === TxnType.closeSession) && bodyBytes >= LONG_STEP_BYTES;
 }

@@ -39,7 +39,7 @@ export class Caller implements LinkHandler {
 
 export class InMemoryEnsemble {
   readonly replicas: Replica[] = [];
-  private readonly hosts: FakeHost[];
+  readonly hosts: FakeHost[];
   private readonly configs: Config[];
   private readonly deliveries: (() => void)[] = [];
 

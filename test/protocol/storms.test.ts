@@ -5,6 +5,7 @@ import { WatchTable } from "../../src/frontend/watch-table.ts";
 import { AddWatchMode, Code, Permission, WatcherType, Xid } from "../../src/protocol/codes.ts";
 import { Writer } from "../../src/protocol/jute.ts";
 import { readStat } from "../../src/protocol/records.ts";
+import { ExpiryPace } from "../../src/sequencer/expiry-pace.ts";
 import { Nodes } from "../../src/tree/nodes.ts";
 import { Preparer } from "../../src/tree/prepare.ts";
 import { History } from "../../src/zab/history.ts";
@@ -365,6 +366,20 @@ test.each([
   expect(gaps).toEqual([0, rest, 0]);
 });
 
+test("the next slice of expiry waits until the last is applied, and after a stall for no more than 250 ms", () => {
+  let now = 0;
+  const pace = new ExpiryPace({ now: () => now });
+  const isDueAt = (time: number, applied: bigint) => {
+    now = time;
+    pace.applied(applied);
+    return pace.isDue;
+  };
+  pace.request();
+  pace.run(() => 7n);
+  expect([isDueAt(1, 6n), isDueAt(20_000, 7n), isDueAt(20_249, 8n)]).toEqual([false, false, false]);
+  expect(isDueAt(20_250, 8n)).toBe(true);
+});
+
 test("a step that must be whole tells the other servers that it is busy", () => {
   const storm = new Storm(3);
   const writer = storm.open();
@@ -375,19 +390,18 @@ test("a step that must be whole tells the other servers that it is busy", () => 
   expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
 });
 
-test("the host is told of a large transaction before it is applied, and not of many small ones", () => {
+test("the host is told of a large multi or close, and not of many small writes or one large value", () => {
   const storm = new Storm();
-  const [replica] = storm.replicas;
   const writer = storm.open();
-  const nodesWhenTold: number[] = [];
-  Object(replica).applier.beforeLongStep = () => nodesWhenTold.push(replica.report().tree.nodes);
-  const creates = (prefix: string) => times(3000, (at) => r.create(`/${prefix}-${at}`));
-  writer.send(Buffer.concat(creates("single").map(frameOf)));
-  storm.settle();
-  const { nodes } = replica.report().tree;
-  writer.send(frameOf(r.multi(creates("multiple"))));
-  storm.settle();
-  expect([nodes, nodesWhenTold, replica.report().tree.nodes]).toEqual([3004, [3004], 6004]);
+  const creates = (prefix: string) => times(3000, (at) => r.create(`/${prefix}-${at}`, "", { flags: 1 }));
+  const stepsAfter = (...requests: r.Request[]) => {
+    writer.send(Buffer.concat(requests.map(frameOf)));
+    storm.settle();
+    return storm.hosts[0].longSteps;
+  };
+  expect(stepsAfter(...creates("single"), r.setData("/", Buffer.alloc(100_000)))).toBe(0);
+  expect(stepsAfter(r.multi(creates("multiple")))).toBe(1);
+  expect(stepsAfter(r.closeSession())).toBe(2);
 });
 
 test("the followers have been sent a commit before the leader applies it", () => {

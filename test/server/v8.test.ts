@@ -11,6 +11,7 @@ afterEach(() => {
 test("the compiler is let go a moment after the last long step, each time", () => {
   vi.useFakeTimers();
   vi.stubGlobal("process", { ...process, versions: { node: "20.20.0" } });
+  const timers = vi.spyOn(globalThis, "setTimeout");
   const ticksAfter = (ms: number) => {
     vi.advanceTimersByTime(ms);
     return vi.mocked(setFlagsFromString).mock.lastCall?.[0].split("=")[1];
@@ -21,4 +22,5 @@ test("the compiler is let go a moment after the last long step, each time", () =
     holdCompilerBack();
     expect([ticksAfter(200), ticksAfter(200)]).toEqual(["25", "3"]);
   }
+  expect(timers.mock.results.map(({ value }) => value.hasRef())).toEqual([false]);
 });

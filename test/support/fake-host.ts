@@ -14,6 +14,7 @@ export class FakeHost {
   readonly messages: string[] = [];
   onBlockingCall: (path: string) => void = () => {};
   now = 0;
+  longSteps = 0;
   private deferred: (() => void)[] = [];
   private diskWork: (() => void)[] = [];
   private readonly timers = new Set<{ ms: number; dueAt: number; task: () => void }>();
@@ -35,6 +36,7 @@ export class FakeHost {
     this.timers.clear();
     const note = (message: string) => void this.messages.push(message);
     return {
+      beforeLongStep: () => void this.longSteps++,
       clock: {
         now: () => this.now,
         wallTime: () => 1_700_000_000_000 + this.now,
