@@ -2,7 +2,7 @@ import type { Authority } from "../auth/authority.ts";
 import type { Host } from "../contracts/host.ts";
 import { Code, Op } from "../protocol/codes.ts";
 import { MalformedError, type Reader } from "../protocol/jute.ts";
-import { byOpcode, type OperationsOfKind, operationOf } from "../protocol/operations.ts";
+import { byOpcode, type OpcodeMap, type OperationsOfKind, operationOf } from "../protocol/operations.ts";
 import type { Database } from "../state/database.ts";
 import { ANSWERED_LATER, Call, type Handler } from "./call.ts";
 import type { Connection } from "./connection.ts";
@@ -23,7 +23,7 @@ const NODE_READS = new Set<number>([
 
 /** Answers the requests that change nothing, as ZooKeeper's FinalRequestProcessor does. */
 export class Responder {
-  private readonly handlers: ReadonlyMap<number, Handler>;
+  private readonly handlers: OpcodeMap<Handler>;
   private readonly call: Call;
 
   constructor(

@@ -74,6 +74,28 @@ export interface Operation extends Required<Row> {
   readonly name: OperationName;
 }
 
+/** All of ZooKeeper's opcodes lie below this. */
+const INDEXED_CODES = 128;
+
+/** Every request is looked up by its opcode a few times, and an array is far quicker at that than a map. */
+export class OpcodeMap<T> {
+  private readonly all: ReadonlyMap<number, T>;
+  private readonly indexed: readonly (T | undefined)[];
+
+  constructor(entries: Iterable<readonly [number, T]>) {
+    this.all = new Map(entries);
+    this.indexed = Array.from({ length: INDEXED_CODES }, (_, code) => this.all.get(code));
+  }
+
+  get(code: number): T | undefined {
+    return code >= 0 && code < INDEXED_CODES ? this.indexed[code] : this.all.get(code);
+  }
+
+  keys(): Iterable<number> {
+    return this.all.keys();
+  }
+}
+
 const OPERATIONS = Object.entries<Row>(TABLE).map(
   ([name, { code, kind, label = "NA", beforeLogin = false }]): Operation => ({
     name: name as OperationName,
@@ -83,7 +105,7 @@ const OPERATIONS = Object.entries<Row>(TABLE).map(
     beforeLogin,
   }),
 );
-const BY_CODE = new Map(OPERATIONS.map((operation) => [operation.code, operation]));
+const BY_CODE = new OpcodeMap(OPERATIONS.map((operation) => [operation.code, operation]));
 const UNKNOWN: Operation = { name: "error", code: TABLE.error.code, kind: "internal", label: "NA", beforeLogin: false };
 
 /** The opcodes, by name. */
@@ -97,6 +119,6 @@ export function operationOf(code: number): Operation {
 }
 
 /** Turns a table by name, which the compiler can check, into one by opcode. */
-export function byOpcode<Name extends OperationName, T>(table: Record<Name, T>): ReadonlyMap<number, T> {
-  return new Map(Object.entries<T>(table).map(([name, value]) => [Op[name as Name], value]));
+export function byOpcode<Name extends OperationName, T>(table: Record<Name, T>): OpcodeMap<T> {
+  return new OpcodeMap(Object.entries<T>(table).map(([name, value]) => [Op[name as Name], value]));
 }

@@ -5,6 +5,7 @@ import { TurnBudget } from "../../src/base/turn-budget.ts";
 import { isQuorum, type Membership } from "../../src/contracts/membership.ts";
 import { Op } from "../../src/protocol/codes.ts";
 import { copyBytes, MalformedError, Reader, viewOf, Writer } from "../../src/protocol/jute.ts";
+import { operationOf } from "../../src/protocol/operations.ts";
 import { OPEN_ACL } from "../../src/protocol/records.ts";
 import { Splitter } from "../../src/protocol/splitter.ts";
 import { OPEN_ACL_BYTES } from "../../src/tree/acls.ts";
@@ -141,5 +142,13 @@ test("an ACL that differs from the open one in any byte is not taken for it", ()
   expect(aclOf(OPEN_ACL_BYTES)).toBe(OPEN_ACL);
   for (const [at, byte] of OPEN_ACL_BYTES.entries()) {
     expect(aclOf(Buffer.from(OPEN_ACL_BYTES).fill(byte ^ 1, at, at + 1))).not.toEqual(OPEN_ACL);
+  }
+});
+
+test("each opcode finds its operation, and any other number an internal one", () => {
+  const names = new Map<number, string>(Object.entries(Op).map(([name, code]) => [code, name]));
+  const near = Array.from({ length: 1200 }, (_, index) => index - 200);
+  for (const code of [...names.keys(), ...near, -(2 ** 31), 2 ** 31 - 1]) {
+    expect(operationOf(code)).toMatchObject(names.has(code) ? { name: names.get(code), code } : { kind: "internal" });
   }
 });
