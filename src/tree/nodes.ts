@@ -219,7 +219,14 @@ export class Nodes {
     const { view } = out;
     const words = this.pages[node >> PAGE_BITS];
     const base = (node & PAGE_MASK) * RECORD_WORDS;
-    for (let field = Field.czxid; field < RECORD_WORDS; field++) view.setInt32(at + field * 4, words[base + field]);
+    view.setInt32(at + Field.czxid * 4, words[base + Field.czxid]);
+    // The other sixteen words go four to a round, which spares checks of the view.
+    for (let field = Field.czxid + 1; field < RECORD_WORDS; field += 4) {
+      view.setInt32(at + field * 4, words[base + field]);
+      view.setInt32(at + field * 4 + 4, words[base + field + 1]);
+      view.setInt32(at + field * 4 + 8, words[base + field + 2]);
+      view.setInt32(at + field * 4 + 12, words[base + field + 3]);
+    }
     // The cversion that clients see counts creates and deletes.
     view.setInt32(at + Field.counter * 4, words[base + Field.counter] * 2 - words[base + Field.numChildren]);
     if (words[base + Field.dataLength] < 0) view.setInt32(at + Field.dataLength * 4, 0);
