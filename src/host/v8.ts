@@ -1,10 +1,12 @@
 /** V8's settings for a process that is nothing but a server. docs/performance.md says what each has bought. */
 import { setFlagsFromString } from "node:v8";
 
-/** From this budget on, the collector may trade memory for time. */
-const AMPLE_BUDGET_BYTES = 2 * 2 ** 30;
+/** How far the heap may grow between full collections, for each whole GiB of the budget. */
+const GROWTH_PERCENT = { perGiB: 100, most: 200 } as const;
+/** A function gets a tick for each run of this much bytecode. It is a quarter of V8's default. */
+const TICK_BYTES = 16_384;
 /** How hot a function must get before V8 optimizes it. `usual` is V8's default. */
-const TICKS = { usual: 3, heldBack: 25 } as const;
+const TICKS = { usual: 3, heldBack: 100 } as const;
 /** The writes that have waited for a long step are answered by then. */
 const HOLD_MS = 300;
 
@@ -21,9 +23,13 @@ export function tuneV8(): void {
   setFlag("--semi-space-growth-factor=1");
 }
 
+/** Call it once the modules have loaded, since their code runs only once. */
 export function tuneV8For(budgetBytes: number): void {
+  // A trickle of requests then gets their code compiled before the first burst needs it.
+  setFlag(`--interrupt-budget=${TICK_BYTES}`);
   // Socket buffers count as growth of the heap, which is small. So large values would cause a full collection every 17 MiB.
-  if (budgetBytes >= AMPLE_BUDGET_BYTES) setFlag("--heap-growing-percent=200");
+  const percent = Math.min(Math.floor(budgetBytes / 2 ** 30) * GROWTH_PERCENT.perGiB, GROWTH_PERCENT.most);
+  if (percent > 0) setFlag(`--heap-growing-percent=${percent}`);
 }
 
 /**
