@@ -139,6 +139,6 @@ export interface Host {
   readonly logFolder: Folder;
   /** Without it, nothing is measured. */
   readonly meter?: Meter;
-  /** It is told before a large multi or close of a session is applied, for which all requests then wait. */
+  /** It is told before work for which all requests wait: a large multi or close of a session, or a burst of writes. */
   readonly beforeLongStep?: () => void;
 }

@@ -18,6 +18,8 @@ export interface ForwarderSettings {
 
 /** The writes in flight may be expected to produce this much. Large ones get half, so a small one has few of them ahead. */
 const MAX_IN_FLIGHT_BYTES = 8 * 1024 * 1024;
+/** This many writes in flight are a burst, if there have been fewer for so long. */
+const BURST = { writes: 128, afterMs: 1000 } as const;
 
 /**
  * This server's dealings with the leader on behalf of its clients. Each write that it forwards comes back as exactly
@@ -32,6 +34,7 @@ export class Forwarder {
   private inFlight = new Queue<Request>();
   private inFlightBytes = 0;
   private largeBytes = 0;
+  private busyAt = -Infinity;
   private readonly out = new Writer(4096);
   /** The first request of the group that ends the output, the group's count, and where that stands. */
   private grouped: Request | undefined = undefined;
@@ -45,7 +48,8 @@ export class Forwarder {
 
   constructor(
     private readonly settings: ForwarderSettings,
-    clock: Clock,
+    private readonly clock: Clock,
+    private readonly beforeBurst?: () => void,
   ) {
     this.endOfTurn = new TurnTask(clock, () => this.flush());
   }
@@ -92,6 +96,7 @@ export class Forwarder {
       this.begin(Entry.open).int(connection.timeout).int(this.settings.serverId);
       return;
     }
+    if (this.inFlight.length % BURST.writes === 0) this.noteBusy();
     if (this.grouped?.connection !== connection || this.grouped.identities !== identities) {
       this.begin(Entry.requests).long(connection.session).span(identities.view, 0, identities.length);
       this.countAt = out.int(0).length - 4;
@@ -144,6 +149,12 @@ export class Forwarder {
     if (!this.upstream) return false;
     for (const { session, timeout } of connections) this.begin(Entry.touch).long(session).int(timeout);
     return true;
+  }
+
+  private noteBusy(): void {
+    const now = this.clock.now();
+    if (now - this.busyAt >= BURST.afterMs) this.beforeBurst?.();
+    this.busyAt = now;
   }
 
   private count({ cost, start, end }: Request, sign: 1 | -1): void {

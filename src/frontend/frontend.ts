@@ -54,7 +54,7 @@ export interface FrontendSettings
 
 export interface FrontendParts {
   readonly settings: FrontendSettings;
-  readonly host: Pick<Host, "clock" | "log" | "random" | "meter">;
+  readonly host: Pick<Host, "clock" | "log" | "random" | "meter" | "beforeLongStep">;
   readonly awake: AwakeClock;
   readonly warn: Warn;
   readonly pulse: () => void;
@@ -100,7 +100,7 @@ export class Frontend {
       (connection) => this.connectionClosed(connection),
       meter,
     );
-    this.forwarder = new Forwarder(settings, clock);
+    this.forwarder = new Forwarder(settings, clock, host.beforeLongStep);
     this.leases = new Leases({
       clock,
       serving,

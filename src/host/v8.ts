@@ -33,8 +33,8 @@ export function tuneV8For(budgetBytes: number): void {
 }
 
 /**
- * A long step on a path that was seldom taken makes dozens of functions hot at once. Where cores are few, V8's compiler
- * threads then take more time from the step than their code gives back. So for a moment only the hottest are compiled.
+ * A long step or a burst on a path that was seldom taken makes dozens of functions hot at once. Where cores are few, V8's
+ * compiler threads then take more time from it than their code gives back. So for a moment only the hottest are compiled.
  */
 export function holdCompilerBack(): void {
   setFlag(`--ticks-before-optimization=${TICKS.heldBack}`);

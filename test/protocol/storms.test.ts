@@ -390,7 +390,7 @@ test("a step that must be whole tells the other servers that it is busy", () => 
   expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
 });
 
-test("the host is told of a large multi or close, and not of many small writes or one large value", () => {
+test("the host is told of a large multi or close, and not of one large value or each of many small writes", () => {
   const storm = new Storm();
   const writer = storm.open();
   const creates = (prefix: string) => times(3000, (at) => r.create(`/${prefix}-${at}`, "", { flags: 1 }));
@@ -399,9 +399,25 @@ test("the host is told of a large multi or close, and not of many small writes o
     storm.settle();
     return storm.hosts[0].longSteps;
   };
-  expect(stepsAfter(...creates("single"), r.setData("/", Buffer.alloc(100_000)))).toBe(0);
-  expect(stepsAfter(r.multi(creates("multiple")))).toBe(1);
-  expect(stepsAfter(r.closeSession())).toBe(2);
+  expect(stepsAfter(r.setData("/", Buffer.alloc(100_000)))).toBe(0);
+  expect(stepsAfter(...creates("single"))).toBe(1);
+  expect(stepsAfter(r.multi(creates("multiple")))).toBe(2);
+  expect(stepsAfter(r.closeSession())).toBe(3);
+});
+
+test("the host is told of a burst of writes after a calm, and not again while the load lasts", () => {
+  const storm = new Storm();
+  const writer = storm.open();
+  const stepsAfter = (calmMs: number, writes: number) => {
+    storm.advance(calmMs);
+    writer.send(Buffer.concat(times(writes, () => frameOf(r.setData("/", "")))));
+    storm.settle();
+    return storm.hosts[0].longSteps;
+  };
+  expect(stepsAfter(0, 127)).toBe(0);
+  expect(stepsAfter(0, 128)).toBe(1);
+  expect(times(4, () => stepsAfter(500, 200))).toEqual([1, 1, 1, 1]);
+  expect(stepsAfter(1000, 200)).toBe(2);
 });
 
 test("the followers have been sent a commit before the leader applies it", () => {
