@@ -1,5 +1,5 @@
 /** Parts of ASN.1 structures, with their bytes as they were written. Encoding them anew could void a signature. */
-import { type AsnType, type Constructed, fromBER, Integer, ObjectIdentifier, type Primitive } from "asn1js";
+import { type AsnType, type Constructed, fromBER, Integer, ObjectIdentifier, type Primitive, Sequence } from "asn1js";
 
 export type Der = AsnType;
 
@@ -10,6 +10,18 @@ export function parseDer(bytes: Uint8Array): Der {
   const { offset, result } = fromBER(bytes, { parseEmbedded: false, maxNodes: MAX_NODES });
   if (offset === -1) throw new Error(result.error);
   return result;
+}
+
+const SEQUENCE_TAG = 0x30;
+
+/** Whether the bytes are one sequence and no more, by its tag and length alone. */
+export function isOneSequence(bytes: Buffer): boolean {
+  const { lenBlock } = new Sequence();
+  const start = lenBlock.fromBER(bytes, 1, bytes.length - 1);
+  if (bytes[0] !== SEQUENCE_TAG || start === -1) return false;
+  return lenBlock.isIndefiniteForm
+    ? bytes.readUInt16BE(bytes.length - 2) === 0
+    : start + lenBlock.length === bytes.length;
 }
 
 export function partsOf(node: Der | undefined): Der[] {

@@ -2,7 +2,7 @@
 import { createDecipheriv, createHash, createHmac, getCipherInfo, pbkdf2 } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import { promisify } from "node:util";
-import { contentOf, type Der, HASHES, numberOf, oidOf, partsOf } from "./der.ts";
+import { contentOf, type Der, HASHES, isOneSequence, numberOf, oidOf, partsOf } from "./der.ts";
 
 export interface Password {
   readonly utf8: Buffer;
@@ -109,8 +109,13 @@ export async function isSignedWith(password: Password, macData: Der, content: Bu
   return matches(hash, await oldKey(hash, password, salt, iterations, Purpose.mac, createHash(hash).digest().length));
 }
 
-/** Undefined where the padding shows that the password is wrong. */
+/** Undefined where the password is wrong. The padding alone cannot tell: it is valid by chance for one key in 256. */
 export async function unseal(password: Password, algorithm: Der, sealed: Buffer): Promise<Buffer | undefined> {
+  const content = await decryptWith(password, algorithm, sealed);
+  return content && isOneSequence(content) ? content : undefined;
+}
+
+async function decryptWith(password: Password, algorithm: Der, sealed: Buffer): Promise<Buffer | undefined> {
   const [identifier, parameters] = partsOf(algorithm);
   if (oidOf(identifier) === PBES2) {
     const [derivation, scheme] = partsOf(parameters);

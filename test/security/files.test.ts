@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { describe, expect, it } from "vitest";
+import { isOneSequence } from "../../src/auth/der.ts";
 import { loadPassword } from "../../src/auth/files.ts";
 import { isForHost } from "../../src/auth/host-names.ts";
 import { JaasFile } from "../../src/auth/jaas.ts";
@@ -132,6 +133,24 @@ describe("a key store", () => {
   ])("names the file and the cause: %#", async (content, cause) => {
     const location = file(content);
     await expect(loadKeyStore({ location })).rejects.toThrow(`key store ${location}: ${cause}`);
+  });
+
+  it.each([
+    ["3000", true],
+    ["3003020100", true],
+    ["30820003020100", true],
+    ["30800201000000", true],
+    ["", false],
+    ["30", false],
+    ["3080", false],
+    ["30ff00", false],
+    ["308200", false],
+    ["3103020100", false],
+    ["3004020100", false],
+    ["3002020100", false],
+    ["3080020101", false],
+  ])("tells a decrypted part from noise: %j", (hex, isSound) => {
+    expect(isOneSequence(Buffer.from(hex, "hex"))).toBe(isSound);
   });
 
   it("names a file that cannot be read", async () => {

@@ -271,8 +271,25 @@ describe("PKCS12", () => {
     for (const password of ["pässwörd €😀", ""]) {
       const store = pack(own, password, flags);
       expect((await loadKeyStore(store)).cert).toBe(own.cert);
-      await expect(loadKeyStore({ ...store, password: "güess" })).rejects.toThrow(/password is wrong|not sound/);
+      await expect(loadKeyStore({ ...store, password: "güess" })).rejects.toThrow("the password is wrong");
     }
+  });
+
+  // Such a store has no signature to check a password by, and one wrong key in 256 leaves a valid padding.
+  it.each([
+    ["its key in AES", " -certpbe NONE", loadKeyStore],
+    ["its key in triple DES", " -certpbe NONE -keypbe PBE-SHA1-3DES", loadKeyStore],
+    ["its certificates in AES", " -certpbe aes-256-cbc", loadTrustStore],
+    ["its certificates in RC2", " -legacy -certpbe PBE-SHA1-RC2-40", loadTrustStore],
+  ])("blames the password for every wrong one, with no MAC and %s", async (_, flags, load) => {
+    const { location } = pack(own, STORE_PASSWORD, ` -iter 1 -nomac${flags}`);
+    const causes = new Set();
+    for (let guess = 0; guess < 1500; guess++) {
+      causes.add(
+        await load({ location, password: `guess ${guess}` }).catch(({ message }) => message.split(".p12: ")[1]),
+      );
+    }
+    expect([...causes]).toEqual(["the password is wrong or missing, or the file is damaged."]);
   });
 
   it("passes over secret keys", async () => {
