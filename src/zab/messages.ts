@@ -26,9 +26,10 @@ type Schema = Record<string, keyof FieldTypes>;
 const MESSAGES = {
   /**
    * This opens every link. `member` is the sender's own server line, for peers that do not know it yet. `process` is a random
-   * number that tells apart two processes with one id.
+   * number that tells apart two processes with one id. `lineSource` is a `LineSource`. Whenever the sender has committed
+   * another membership, it says hello again on the election port.
    */
-  hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int" }],
+  hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int", lineSource: "int" }],
 
   // These go over the election port, to whoever dialled.
   status: [

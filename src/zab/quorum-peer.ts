@@ -241,7 +241,8 @@ export class QuorumPeer implements Replication {
       epochs,
       quorumRule: describeQuorumRule(history.membership),
       leader: leader?.id ?? NO_LEADER,
-      leaderLine: leader ? formatMember(leader) : "",
+      // The leader may have moved since we joined it.
+      leaderLine: leader ? formatMember(this.links.member(leader.id) ?? leader) : "",
     };
   }
 

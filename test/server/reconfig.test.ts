@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { copyFileSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { connect } from "../../src/client/index.ts";
 import { Code } from "../../src/protocol/codes.ts";
@@ -91,6 +91,34 @@ test("under load, servers move to new ports", async () => {
   await ensemble.servers.find((one) => one !== leader && one !== follower).kill();
   await leader.restart();
   await writer.verify([leader, follower]);
+});
+
+test("a server that was down while the others moved to new ports finds them", async () => {
+  await using ensemble = await Ensemble.start({ ...RECONFIGURABLE, size: 3 });
+  const absent = await ensemble.follower();
+  const others = ensemble.servers.filter((one) => one !== absent);
+  await absent.kill();
+  for (const server of others) Object.assign(server, { quorumPort: await freePort(), electionPort: await freePort() });
+  await reconfigure(others, { joining: others.map((server) => lineOf(server)) });
+  await absent.start().serving();
+  await using zk = await connect(absent.address);
+  for (const server of others) expect(String((await zk.getConfig()).data)).toContain(lineOf(server));
+});
+
+test("a server that was down while all moved to new ports comes back with a copy of the dynamic file", async () => {
+  await using ensemble = await Ensemble.start({ ...RECONFIGURABLE, size: 3 });
+  const [leader, absent] = [await ensemble.leader(), await ensemble.follower()];
+  await absent.kill();
+  for (const server of ensemble.servers) server.electionPort = await freePort();
+  await reconfigure([leader], { joining: ensemble.servers.map((server) => lineOf(server)) });
+  const newest = () => /dynamicConfigFile=(.*)/.exec(readFileSync(leader.configPath, "utf8"))?.[1];
+  await until(newest);
+  const dynamicConfigFile = newest().replace(leader.configPath, absent.configPath);
+  copyFileSync(newest(), dynamicConfigFile);
+  listOnly(absent, []);
+  absent.configure({ dynamicConfigFile });
+  await absent.start().serving();
+  expect(await absent.mode()).toBe("follower");
 });
 
 test("under load, one server grows to three, and the first then leaves", async () => {

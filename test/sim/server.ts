@@ -2,6 +2,7 @@
 import { Authority } from "../../src/auth/authority.ts";
 import type { LogEvent } from "../../src/base/log-events.ts";
 import type { Host, PeerPort } from "../../src/contracts/host.ts";
+import type { Member } from "../../src/contracts/membership.ts";
 import { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { DamageError } from "../../src/storage/files.ts";
@@ -49,6 +50,10 @@ export class Server {
 
   get id(): number {
     return this.settings.serverId;
+  }
+
+  get ownLine(): Member {
+    return this.settings.membership.members.find(({ id }) => id === this.id) as Member;
   }
 
   get replica(): Replica | undefined {
@@ -106,11 +111,13 @@ export class Server {
     );
   }
 
-  listener(port: PeerPort | "client"): Listener {
+  /** `dialled` is the line that a peer has for this server. */
+  listener(port: PeerPort | "client", dialled?: Member): Listener {
     return (socket) => {
       const { process } = this;
       if (!this.hasPower || process?.isPaused) return "silent";
       if (!process || (port !== "election" && !process.isListening)) return "refused";
+      if (port !== "client" && dialled && !this.listensAt(dialled, port)) return "refused";
       const { replica } = process;
       const accept = () =>
         port === "client"
@@ -118,6 +125,10 @@ export class Server {
           : traceMessages(this.cluster.world, port, socket.peer.place, this.id, replica.acceptPeer(port, socket), true);
       return { party: process, accept };
     };
+  }
+
+  listensAt(dialled: Member, port: PeerPort): boolean {
+    return this.ownLine.addresses[0][`${port}Port`] === dialled.addresses[0][`${port}Port`];
   }
 }
 
@@ -255,9 +266,10 @@ export class Process implements Party {
       random: world.dice,
       log: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
       network: {
-        dial: ({ id }, port, handler) => {
+        dial: (member, port, handler) => {
+          const { id } = member;
           const listener =
-            cluster.servers.find((other) => other.id === id)?.listener(port) ?? (() => "refused" as const);
+            cluster.servers.find((other) => other.id === id)?.listener(port, member) ?? (() => "refused" as const);
           return network.connect(this, id, traceMessages(world, port, id, server.id, handler, false), listener);
         },
       },
