@@ -2,10 +2,9 @@ import { printable } from "../base/printable.ts";
 import { OWN_FEATURES } from "../contracts/features.ts";
 import type { Capacity } from "../contracts/limits.ts";
 import type { Member } from "../contracts/membership.ts";
-import { formatMember } from "../contracts/membership-text.ts";
+import { formatMember, MembershipError, parseMember } from "../contracts/membership-text.ts";
 import type { Context } from "./context.ts";
 import type { MessageOf } from "./messages.ts";
-import { type Claim, electionPlace, linesToDial, readLine } from "./peer-lines.ts";
 import { PeerLink } from "./peer-link.ts";
 import { type PeerStatus, readStatus, statusMessage } from "./peer-status.ts";
 
@@ -14,19 +13,13 @@ interface Subscriber {
   readonly id: number;
   readonly process: number;
   readonly link: PeerLink;
-  claim: Claim | undefined;
 }
 
 /** A server that we dial, and whose status we hear. */
 interface Subscription {
-  /** The line that is dialled first. */
-  readonly likeliest: Member;
-  /** The line that was dialled last. */
-  member: Member;
+  readonly member: Member;
   link: PeerLink | undefined;
   status: PeerStatus | undefined;
-  /** The line by which it followed its leader, in its last status. */
-  leaderLine: Member | undefined;
   /** The process that sent the status. */
   process: number;
   /** By the awake clock: since when it has heard another process than this one at our address. */
@@ -59,8 +52,6 @@ export class ElectionLinks {
   private readonly outsiders = new Map<number, Member>();
   private readonly awaitingDrain = new WeakSet<PeerLink>();
   private announcedAt = 0;
-  /** The version of the membership that our hellos have told. */
-  private toldMembership = 0n;
 
   constructor(
     private readonly context: Context,
@@ -129,10 +120,7 @@ export class ElectionLinks {
   /** Drops a server's status, which counts again once that server has repeated it. */
   forget(id: number): void {
     const subscription = this.subscriptions.get(id);
-    if (!subscription) return;
-    subscription.status = undefined;
-    // A link outlives its server's move, and would go on pointing to the old quorum port.
-    if (electionPlace(subscription.member) !== electionPlace(subscription.likeliest)) this.unsubscribe(subscription);
+    if (subscription) subscription.status = undefined;
   }
 
   announce(): void {
@@ -141,8 +129,7 @@ export class ElectionLinks {
   }
 
   /** Takes a link on which a server has said hello. */
-  addSubscriber(link: PeerLink, hello: MessageOf<"hello">): void {
-    const { id, process } = hello;
+  addSubscriber(link: PeerLink, { id, process, member: line }: MessageOf<"hello">): void {
     const earlier = this.subscribersWith(id);
     const replaced = earlier.find((one) => one.process === process) ?? earlier.at(-MAX_SUBSCRIBERS_PER_ID);
     if (replaced) this.subscribers.delete(replaced);
@@ -151,13 +138,10 @@ export class ElectionLinks {
       link.destroy();
       return;
     }
-    const subscriber = { id, process, link, claim: undefined };
+    const subscriber = { id, process, link };
     this.subscribers.add(subscriber);
     link.reportTo({
-      message: (message) => {
-        if (message.type === "idClash") this.passOnClash(subscriber);
-        else if (message.type === "hello") this.noteLine(subscriber, message);
-      },
+      message: ({ type }) => type === "idClash" && this.passOnClash(subscriber),
       drained: () => {
         if (this.awaitingDrain.delete(link)) this.tell(subscriber);
       },
@@ -167,7 +151,7 @@ export class ElectionLinks {
       },
     });
     this.tell(subscriber);
-    this.noteLine(subscriber, hello);
+    this.addOutsider(id, line);
     // That server has just come up, or come back within reach, so it is dialled at once.
     const subscription = this.subscriptions.get(id);
     if (subscription && !subscription.link) subscription.redialAt = 0;
@@ -175,11 +159,7 @@ export class ElectionLinks {
   }
 
   tick(): void {
-    const { awake, history, settings } = this.context;
-    if (history.membership.version !== this.toldMembership) {
-      this.toldMembership = history.membership.version;
-      for (const { link } of this.subscriptions.values()) link?.sayHello();
-    }
+    const { awake, settings } = this.context;
     if (awake.now() - this.announcedAt >= settings.leaderTimeout / STATUSES_PER_TIMEOUT) this.announce();
     for (const subscription of this.subscriptions.values()) {
       const patience = settings.leaderTimeout * (subscription.answered ? 1 : TIMEOUTS_TO_CONNECT);
@@ -213,44 +193,30 @@ export class ElectionLinks {
 
   private dialMissing(): void {
     const { awake, history, settings } = this.context;
-    const wanted = linesToDial({
-      memberships: history.memberships,
-      // Of two processes with one id, neither may draw us away from the id's own address.
-      claims: [...this.subscribers].flatMap(({ id, claim }) =>
-        claim && this.subscribersWith(id).length === 1 ? claim : [],
-      ),
-      outsiders: [...this.outsiders.values()],
-      hearsay: [...this.subscriptions.values()].flatMap(({ status, leaderLine }) => (status && leaderLine) ?? []),
-    });
+    const wanted = new Map(this.outsiders);
+    for (const { members } of history.memberships) for (const member of members) wanted.set(member.id, member);
     wanted.delete(settings.serverId);
-    for (const [id, subscription] of this.subscriptions) {
-      const lines = wanted.get(id);
-      if (lines && isUpToDate(subscription, lines)) continue;
-      this.unsubscribe(subscription);
-      if (!lines) this.capacities.delete(id);
+    for (const [id, { member, link }] of this.subscriptions) {
+      const current = wanted.get(id);
+      if (current === member || (current && formatMember(current) === formatMember(member))) continue;
+      link?.destroy();
+      this.subscriptions.delete(id);
+      if (!current) this.capacities.delete(id);
     }
-    for (const [id, lines] of wanted) {
-      const subscription = this.subscriptions.get(id) ?? this.subscribe(lines[0]);
-      if (!subscription.link && awake.now() >= subscription.redialAt) this.dial(subscription, lines);
+    for (const member of wanted.values()) {
+      const subscription = this.subscriptions.get(member.id) ?? this.subscribe(member);
+      if (!subscription.link && awake.now() >= subscription.redialAt) this.dial(subscription);
     }
   }
 
   private subscribe(member: Member): Subscription {
-    const fresh = { link: undefined, answered: false, redialAt: 0, failures: 0, fault: "no answer yet" };
-    const unheard = { status: undefined, leaderLine: undefined, process: 0, hearsTwinSince: undefined };
-    const subscription = { ...fresh, ...unheard, likeliest: member, member };
+    const fresh = { link: undefined, status: undefined, answered: false, redialAt: 0, failures: 0 };
+    const subscription = { ...fresh, member, process: 0, hearsTwinSince: undefined, fault: "no answer yet" };
     this.subscriptions.set(member.id, subscription);
     return subscription;
   }
 
-  private unsubscribe({ link, member }: Subscription): void {
-    link?.destroy();
-    this.subscriptions.delete(member.id);
-  }
-
-  /** The likeliest line gets a second try, and then the lines take turns. */
-  private dial(subscription: Subscription, lines: readonly Member[]): void {
-    subscription.member = lines[Math.max(0, subscription.failures - 1) % lines.length];
+  private dial(subscription: Subscription): void {
     subscription.answered = false;
     subscription.link = PeerLink.dial(this.context, subscription.member, "election", {
       message: (message) => {
@@ -286,8 +252,7 @@ export class ElectionLinks {
     else this.capacities.delete(id);
     subscription.answered = true;
     subscription.failures = 0;
-    subscription.leaderLine = this.toldLine(message.leader, message.leaderLine);
-    if (!this.subscriptions.has(message.leader)) this.addOutsider(subscription.leaderLine);
+    if (!this.subscriptions.has(message.leader)) this.addOutsider(message.leader, message.leaderLine);
     if (startedLooking) for (const subscriber of this.subscribersWith(id)) this.tell(subscriber);
     this.changed();
   }
@@ -301,20 +266,11 @@ export class ElectionLinks {
     this.changed();
   }
 
-  private noteLine(subscriber: Subscriber, { member, lineSource: source }: MessageOf<"hello">): void {
-    const line = this.toldLine(subscriber.id, member);
-    subscriber.claim = line && { line, source };
-    this.addOutsider(line);
-  }
-
   /** Without reconfig, zoo.cfg alone says whom to dial. */
-  private toldLine(id: number, text: string): Member | undefined {
+  private addOutsider(id: number, line: string): void {
     const { reconfigEnabled, serverId } = this.context.settings;
-    return reconfigEnabled && id !== serverId ? readLine(id, text) : undefined;
-  }
-
-  private addOutsider(line: Member | undefined): void {
-    if (line && this.outsiders.size < MAX_OUTSIDERS) this.outsiders.set(line.id, line);
+    const member = reconfigEnabled && id !== serverId && readMember(id, line);
+    if (member && this.outsiders.size < MAX_OUTSIDERS) this.outsiders.set(id, member);
   }
 
   private tell({ id, link }: Subscriber): void {
@@ -329,7 +285,11 @@ export class ElectionLinks {
   }
 }
 
-function isUpToDate({ likeliest, member }: Subscription, lines: readonly Member[]): boolean {
-  if (lines[0] !== likeliest && formatMember(lines[0]) !== formatMember(likeliest)) return false;
-  return member === likeliest || lines.some((line) => electionPlace(line) === electionPlace(member));
+function readMember(id: number, line: string): Member | undefined {
+  try {
+    return line ? parseMember(id, line) : undefined;
+  } catch (error) {
+    if (error instanceof MembershipError) return undefined;
+    throw error;
+  }
 }

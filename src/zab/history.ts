@@ -25,8 +25,6 @@ export class History implements StateMachine {
   loggedClusterId = "";
   /** The committed membership and, while a change is logged but not committed, the next. A decision needs a quorum of each. */
   memberships: readonly Membership[];
-  /** Where this server listens: as the last committed membership that listed it says, or else zoo.cfg. */
-  ownLine: Member | undefined;
   /** The latest epochs that are committed, oldest first. */
   epochs: readonly EpochStart[] = [];
   /** These include the epochs that are only logged. */
@@ -44,7 +42,6 @@ export class History implements StateMachine {
     private readonly application: Application,
   ) {
     this.memberships = [settings.membership];
-    this.ownLine = this.member(settings.serverId);
   }
 
   get last(): bigint {
@@ -230,7 +227,6 @@ export class History implements StateMachine {
     this.loggedEpochs = [...this.epochs, ...pending.flatMap((batch) => epochStartOf(batch) ?? [])];
     const next = notes.flatMap((note) => this.inForce(note.membership) ?? []);
     this.memberships = [this.inForce(this.loggedMembership) ?? this.settings.membership, ...next];
-    this.ownLine = this.membership.members.find(({ id }) => id === this.settings.serverId) ?? this.ownLine;
     if (this.membership.version !== before.version) this.application.membershipChanged(this.membership);
   }
 

@@ -26,10 +26,9 @@ type Schema = Record<string, keyof FieldTypes>;
 const MESSAGES = {
   /**
    * This opens every link. `member` is the sender's own server line, for peers that do not know it yet. `process` is a random
-   * number that tells apart two processes with one id. `lineSource` is a `LineSource`. Whenever the sender has committed
-   * another membership, it says hello again on the election port.
+   * number that tells apart two processes with one id.
    */
-  hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int", lineSource: "int" }],
+  hello: [16, { version: "int", id: "int", member: "text" }, { features: "int", process: "int" }],
 
   // These go over the election port, to whoever dialled.
   status: [

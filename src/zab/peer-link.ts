@@ -10,7 +10,6 @@ import { Splitter } from "../protocol/splitter.ts";
 import type { Context } from "./context.ts";
 import { JAVA_PEER } from "./java-peers.ts";
 import { type Message, PROTOCOL_VERSION, readMessage, writeMessage } from "./messages.ts";
-import { sourceOf } from "./peer-lines.ts";
 
 /** The dialling server sends its id as a long. A Java server takes it for an old peer's and answers, which is how we tell it. */
 const PREAMBLE_BYTES = 8;
@@ -54,10 +53,13 @@ export class PeerLink implements LinkHandler {
   }
 
   static dial(context: Context, member: Member, port: PeerPort, listener: PeerListener): PeerLink {
+    const { serverId } = context.settings;
     const peer = new PeerLink(context, listener);
+    const self = context.history.member(serverId);
     peer.link = context.host.network.dial(member, port, peer);
-    peer.output.long(BigInt(context.settings.serverId));
-    peer.sayHello();
+    peer.output.long(BigInt(serverId));
+    const sender = { id: serverId, member: self ? formatMember(self) : "", process: context.process };
+    peer.send({ type: "hello", version: PROTOCOL_VERSION, features: OWN_FEATURES, ...sender });
     return peer;
   }
 
@@ -77,13 +79,6 @@ export class PeerLink implements LinkHandler {
     const { awake, settings } = this.context;
     const whileBusy = Math.min(TIMEOUTS_WHILE_BUSY * settings.leaderTimeout, settings.syncLimit * settings.tickTime);
     return awake.now() - this.heardAt > Math.max(patience, this.peerIsBusy ? whileBusy : 0);
-  }
-
-  sayHello(): void {
-    const { history, process, settings } = this.context;
-    const member = history.ownLine ? formatMember(history.ownLine) : "";
-    const sender = { id: settings.serverId, member, process, lineSource: sourceOf(history.membership) };
-    this.send({ type: "hello", version: PROTOCOL_VERSION, features: OWN_FEATURES, ...sender });
   }
 
   sayBusy(): void {

@@ -241,8 +241,7 @@ export class QuorumPeer implements Replication {
       epochs,
       quorumRule: describeQuorumRule(history.membership),
       leader: leader?.id ?? NO_LEADER,
-      // The leader may have moved since we joined it.
-      leaderLine: leader ? formatMember(this.links.member(leader.id) ?? leader) : "",
+      leaderLine: leader ? formatMember(leader) : "",
     };
   }
 

@@ -151,7 +151,6 @@ function strangersTalk(random: Random, { replication, database, store }: Replica
       member: usually("127.0.0.1:91:92", ["", ":", "[::"]),
       features: int(1),
       process: int(1),
-      lineSource: int(1),
     },
     {
       type: "followerInfo",

@@ -1,9 +1,11 @@
 import { copyFileSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { connect } from "../../src/client/index.ts";
 import { Code } from "../../src/protocol/codes.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { freePort, HOST } from "../support/ports.ts";
+import { ServerProcess } from "../support/server-process.ts";
 import { until } from "../support/until.ts";
 import { Wire } from "../support/wire.ts";
 import { lineOf, listOnly, RECONFIGURABLE, reconfigure, SUPER_USER, settled } from "./members.ts";
@@ -93,24 +95,13 @@ test("under load, servers move to new ports", async () => {
   await writer.verify([leader, follower]);
 });
 
-test("a server that was down while the others moved to new ports finds them", async () => {
-  await using ensemble = await Ensemble.start({ ...RECONFIGURABLE, size: 3 });
-  const absent = await ensemble.follower();
-  const others = ensemble.servers.filter((one) => one !== absent);
-  await absent.kill();
-  for (const server of others) Object.assign(server, { quorumPort: await freePort(), electionPort: await freePort() });
-  await reconfigure(others, { joining: others.map((server) => lineOf(server)) });
-  await absent.start().serving();
-  await using zk = await connect(absent.address);
-  for (const server of others) expect(String((await zk.getConfig()).data)).toContain(lineOf(server));
-});
-
-test("a server that was down while all moved to new ports comes back with a copy of the dynamic file", async () => {
+test("a server that was down while the others moved comes back with a copy of the dynamic file", async () => {
   await using ensemble = await Ensemble.start({ ...RECONFIGURABLE, size: 3 });
   const [leader, absent] = [await ensemble.leader(), await ensemble.follower()];
   await absent.kill();
-  for (const server of ensemble.servers) server.electionPort = await freePort();
-  await reconfigure([leader], { joining: ensemble.servers.map((server) => lineOf(server)) });
+  const others = ensemble.servers.filter((one) => one !== absent);
+  for (const server of others) server.electionPort = await freePort();
+  await reconfigure([leader], { joining: others.map((server) => lineOf(server)) });
   const newest = () => /dynamicConfigFile=(.*)/.exec(readFileSync(leader.configPath, "utf8"))?.[1];
   await until(newest);
   const dynamicConfigFile = newest().replace(leader.configPath, absent.configPath);
@@ -119,6 +110,38 @@ test("a server that was down while all moved to new ports comes back with a copy
   absent.configure({ dynamicConfigFile });
   await absent.start().serving();
   expect(await absent.mode()).toBe("follower");
+});
+
+test("a host that a reconfig has replaced has no vote when it comes back", async () => {
+  await using ensemble = await Ensemble.start({ ...RECONFIGURABLE, size: 3 });
+  const leader = await ensemble.leader();
+  const [witness, replaced] = ensemble.servers.filter((one) => one !== leader);
+  await replaced.kill();
+  const heir = await ServerProcess.create(replaced.kind, replaced.id, `${replaced.home}-heir`);
+  ensemble.servers.push(heir);
+  const [key, line] = lineOf(heir).split("=");
+  heir.properties = replaced.properties;
+  heir.configure({ ...replaced.settings, dataDir: heir.dataDir, [key]: line });
+  await reconfigure([witness], { joining: [lineOf(heir)] });
+  await heir.start().serving();
+  await until(() => readFileSync(witness.configPath, "utf8").includes("dynamicConfigFile="));
+  await witness.kill();
+  {
+    await using zk = await connect(leader.address);
+    await zk.create("/acknowledged");
+  }
+  await ensemble.killAll();
+
+  // Neither of these has the write, so they would lose it if they made a quorum.
+  for (const server of [replaced, witness]) {
+    server.start();
+    await until(() => server.word("ruok"));
+  }
+  await sleep(1500);
+  expect(await witness.mode()).toBeUndefined();
+  await heir.start().serving();
+  await using zk = await connect(heir.address);
+  expect(await zk.exists("/acknowledged")).toBeTruthy();
 });
 
 test("under load, one server grows to three, and the first then leaves", async () => {

@@ -4,7 +4,6 @@ import { formatMember, formatMembership } from "../../src/contracts/membership-t
 import { type Cluster, memberOf } from "./cluster.ts";
 import type { Faults } from "./faults.ts";
 import { isMajority } from "./ledger.ts";
-import type { Server } from "./server.ts";
 import type { Dice } from "./world.ts";
 
 const MAX_SERVERS = 7;
@@ -48,14 +47,9 @@ export class Operator {
     const first = (dice.chance(0.3) && cluster.leader) || dice.pick(cluster.servers);
     const changed = cluster.servers.filter((server) => server === first || dice.chance(0.25)).map(({ id }) => id);
     const leaving = changed.filter((id) => membership.members.some((one) => one.id === id) && dice.chance(0.5));
-    // A newcomer is added at the ports of its own file.
-    const portOf = (id: number): number =>
-      membership.members.some((one) => one.id === id)
-        ? dice.pick([2888, 2888, 2889])
-        : cluster.servers[id - 1].ownLine.addresses[0].quorumPort;
     const joining = changed
       .filter((id) => !leaving.includes(id))
-      .map((id) => memberOf(id, dice.chance(0.75) ? "participant" : "observer", portOf(id)));
+      .map((id) => memberOf(id, dice.chance(0.75) ? "participant" : "observer", dice.pick([2888, 2888, 2889])));
     const members = [...membership.members.filter(({ id }) => !changed.includes(id)), ...joining];
     const plain = { version: 0n, members: members.sort((a, b) => a.id - b.id), groups: new Map(), weights: new Map() };
     const isWhole = membership.groups.size > 0 || dice.chance(0.3);
@@ -81,27 +75,6 @@ export class Operator {
       this.faults.memberships.push(this.configured);
       for (const server of servers) server.settings = { ...server.settings, membership: this.configured };
       this.cluster.world.count("static growth");
-    }
-  }
-
-  /**
-   * A server that has missed its own move is restarted with the newest dynamic file if it has lost track of all that serve
-   * or, while none does, of some member.
-   */
-  rescueStranded(within: readonly Server[]): void {
-    const { membership } = this;
-    const lineOf = (server: Server) => membership.members.find(({ id }) => id === server.id);
-    for (const server of within) {
-      const line = lineOf(server);
-      if (!line || !server.replica || server.isServing || server.listensAt(line, "election")) continue;
-      const known = server.replica.replication.memberships.flatMap(({ members }) => members);
-      const isLost = (other: Server) => !known.some((one) => one.id === other.id && other.listensAt(one, "election"));
-      const others = within.filter((other) => other !== server && lineOf(other));
-      const serving = others.filter(({ isServing }) => isServing);
-      if (!(serving.length > 0 ? serving.every(isLost) : others.some(isLost))) continue;
-      server.settings = { ...server.settings, membership };
-      server.stop();
-      this.cluster.world.count("stranded server rescued");
     }
   }
 

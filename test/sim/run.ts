@@ -114,14 +114,14 @@ function simulate(world: World): void {
   }
 
   workload.closing = 0;
-  if (dice.chance(0.5)) healQuorum(cluster, faults, operator);
+  if (dice.chance(0.5)) healQuorum(cluster, faults);
   faults.heal(cluster.servers);
   // An operator finishes a rolling restart, and only a restart finds damage that nothing has read.
   for (const { process, settings, id } of cluster.servers) {
     const isStale = grows && process?.replica.settings.membership !== settings.membership;
     if (isStale || !process?.hasSeenHarm) cluster.servers[id - 1].stop();
   }
-  awaitWrite(cluster, operator, cluster.servers);
+  awaitWrite(cluster, cluster.servers);
   workload.isRunning = false;
   converge(cluster, operator);
 }
@@ -158,7 +158,7 @@ function simulateStorms(world: World): void {
 }
 
 /** The other servers stay as they are: down, paused, stalled or half cut off. */
-function healQuorum(cluster: Cluster, faults: Faults, operator: Operator): void {
+function healQuorum(cluster: Cluster, faults: Faults): void {
   const suffices = (ids: number[]): boolean => faults.memberships.every((one) => isMajority(one, ids));
   let core = cluster.servers.filter(({ health }) => health === "sound").map(({ id }) => id);
   if (!suffices(core)) return;
@@ -168,15 +168,14 @@ function healQuorum(cluster: Cluster, faults: Faults, operator: Operator): void 
   }
   const healed = cluster.servers.filter(({ id }) => core.includes(id));
   faults.heal(healed);
-  awaitWrite(cluster, operator, healed);
+  awaitWrite(cluster, healed);
   cluster.world.count("progress with a bare quorum");
 }
 
-function awaitWrite(cluster: Cluster, operator: Operator, hosts: readonly Server[]): void {
+function awaitWrite(cluster: Cluster, hosts: readonly Server[]): void {
   const probe = cluster.addClient(900);
   probe.hosts = hosts;
   cluster.await(`a write once ${hosts.map(({ name }) => name)} are healed`, PROGRESS_MS, () => {
-    operator.rescueStranded(hosts);
     if (probe.isConnected && probe.outstanding === 0) probe.send({ type: "setData", path: "/", data: "probe" });
     return probe.acknowledgedWrites > 0;
   });
@@ -195,11 +194,10 @@ function converge(cluster: Cluster, operator: Operator): void {
       cluster.await("another session to expire", PROGRESS_MS, () => left.some(({ closedAt }) => closedAt));
     }
   }
-  cluster.await("every member to serve the whole history", PROGRESS_MS, () => {
-    operator.rescueStranded(servers);
-    return members().every(
+  cluster.await("every member to serve the whole history", PROGRESS_MS, () =>
+    members().every(
       ({ replica, health }) => replica?.serving && health === "sound" && replica.database.zxid === ledger.last,
-    );
-  });
+    ),
+  );
   for (const server of members()) if (server.replica) ledger.checkTree(server, server.replica);
 }

@@ -2,7 +2,6 @@
 import { Authority } from "../../src/auth/authority.ts";
 import type { LogEvent } from "../../src/base/log-events.ts";
 import type { Host, PeerPort } from "../../src/contracts/host.ts";
-import type { Member } from "../../src/contracts/membership.ts";
 import { Replica } from "../../src/replica/replica.ts";
 import type { ReplicaSettings } from "../../src/replica/settings.ts";
 import { DamageError } from "../../src/storage/files.ts";
@@ -50,10 +49,6 @@ export class Server {
 
   get id(): number {
     return this.settings.serverId;
-  }
-
-  get ownLine(): Member {
-    return this.settings.membership.members.find(({ id }) => id === this.id) as Member;
   }
 
   get replica(): Replica | undefined {
@@ -111,13 +106,11 @@ export class Server {
     );
   }
 
-  /** `dialled` is the line that a peer has for this server. */
-  listener(port: PeerPort | "client", dialled?: Member): Listener {
+  listener(port: PeerPort | "client"): Listener {
     return (socket) => {
       const { process } = this;
       if (!this.hasPower || process?.isPaused) return "silent";
       if (!process || (port !== "election" && !process.isListening)) return "refused";
-      if (port !== "client" && dialled && !this.listensAt(dialled, port)) return "refused";
       const { replica } = process;
       const accept = () =>
         port === "client"
@@ -125,10 +118,6 @@ export class Server {
           : traceMessages(this.cluster.world, port, socket.peer.place, this.id, replica.acceptPeer(port, socket), true);
       return { party: process, accept };
     };
-  }
-
-  listensAt(dialled: Member, port: PeerPort): boolean {
-    return this.ownLine.addresses[0][`${port}Port`] === dialled.addresses[0][`${port}Port`];
   }
 }
 
@@ -266,10 +255,9 @@ export class Process implements Party {
       random: world.dice,
       log: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
       network: {
-        dial: (member, port, handler) => {
-          const { id } = member;
+        dial: ({ id }, port, handler) => {
           const listener =
-            cluster.servers.find((other) => other.id === id)?.listener(port, member) ?? (() => "refused" as const);
+            cluster.servers.find((other) => other.id === id)?.listener(port) ?? (() => "refused" as const);
           return network.connect(this, id, traceMessages(world, port, id, server.id, handler, false), listener);
         },
       },
