@@ -57,6 +57,7 @@ export class ElectionLinks {
     private readonly context: Context,
     private readonly own: () => PeerStatus,
     private readonly changed: () => void,
+    private readonly heardBusy: (id: number) => void,
   ) {}
 
   statuses(): PeerStatus[] {
@@ -126,6 +127,10 @@ export class ElectionLinks {
   announce(): void {
     this.announcedAt = this.context.awake.now();
     for (const subscriber of this.subscribers) this.tell(subscriber);
+  }
+
+  sayBusy(): void {
+    for (const { link } of this.subscribers) if (!link.backedUp) link.sayBusy();
   }
 
   /** Takes a link on which a server has said hello. */
@@ -229,6 +234,7 @@ export class ElectionLinks {
           });
         }
       },
+      busy: () => subscription.answered && this.heardBusy(subscription.member.id),
       closed: (reason) => this.lose(subscription, reason),
     });
   }

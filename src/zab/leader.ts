@@ -219,6 +219,10 @@ export class Leader implements Upstream, Leadership {
     for (const { link } of this.learners) link.sayBusy();
   }
 
+  noteBusy(server: number): void {
+    for (const { id, link } of this.learners) if (id === server) link.noteBusy();
+  }
+
   onDurable(): void {
     this.finishTurn();
   }

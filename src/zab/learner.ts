@@ -197,6 +197,10 @@ export class Learner implements PeerListener, Upstream {
     this.link.sayBusy();
   }
 
+  noteBusy(server: number): void {
+    if (server === this.leader.id) this.link.noteBusy();
+  }
+
   onDurable(): void {
     this.acknowledge();
     this.link.flush();

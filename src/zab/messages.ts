@@ -61,7 +61,7 @@ const MESSAGES = {
   /** A process that finds its id taken sends this without an address. With one, it is passed on to the id's rightful user. */
   idClash: [18, { address: "text" }],
 
-  /** Either end of a link on the quorum port sends this from within a long step, in which no heartbeat can be sent. */
+  /** A server sends this on both ports from within a long step, in which no heartbeat can be sent. */
   busy: [19, {}],
 
   /** A learner names the server that it is for, and the leader the one that it is from. */

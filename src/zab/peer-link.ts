@@ -15,13 +15,14 @@ import { type Message, PROTOCOL_VERSION, readMessage, writeMessage } from "./mes
 const PREAMBLE_BYTES = 8;
 /** How a Java server's own preamble starts. */
 const JAVA_PREAMBLE = -1;
-/** Under TLS, or behind a large batch, only the first word from within a step gets out. So that word buys this much time. */
+/** Under TLS, only the first word from within a step gets out. So that word buys this much time. */
 const TIMEOUTS_WHILE_BUSY = 5;
 const MAX_GREETING_BYTES = 64 * 1024;
 
 export interface PeerListener {
   message(message: Message): void;
   batch?(batch: Batch): void;
+  busy?(): void;
   drained?(): void;
   closed(reason: string): void;
 }
@@ -84,6 +85,11 @@ export class PeerLink implements LinkHandler {
   sayBusy(): void {
     this.send({ type: "busy" });
     this.flush();
+  }
+
+  /** The peer has said so on another link. Its silence still counts from its last word here, since this link may be dead. */
+  noteBusy(): void {
+    this.peerIsBusy = true;
   }
 
   /** From now on it tells this listener, in place of the earlier one. */
@@ -166,7 +172,8 @@ export class PeerLink implements LinkHandler {
     if (!item) return false;
     this.peerIsBusy = item.message?.type === "busy";
     if (item.batch) this.listener.batch?.(item.batch);
-    else if (item.message && !this.peerIsBusy) this.listener.message(item.message);
+    else if (this.peerIsBusy) this.listener.busy?.();
+    else if (item.message) this.listener.message(item.message);
     return true;
   }
 

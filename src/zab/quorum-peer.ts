@@ -64,6 +64,7 @@ export class QuorumPeer implements Replication {
       this.context,
       () => this.status(),
       () => this.reconsider(),
+      (id) => this.role?.noteBusy(id),
     );
     this.acceptor = new PeerAcceptor(this.context, {
       greeted: (hello) => this.links.noteFeatures(hello),
@@ -167,6 +168,8 @@ export class QuorumPeer implements Replication {
 
   sayBusy(): void {
     this.role?.sayBusy();
+    // On the quorum port the word may be stuck behind large writes until the step is over.
+    this.links.sayBusy();
   }
 
   onDurable(): void {

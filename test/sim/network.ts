@@ -30,6 +30,8 @@ export class Socket implements Link {
   peer!: Socket;
   party: Party | undefined = undefined;
   handler: LinkHandler | undefined = undefined;
+  /** As behind large writes, nothing leaves it before its process is free again. */
+  hasBacklog = false;
   /** Its machine lost power, so only an answer to what it is sent can tell the other end. */
   private isLost = false;
   private isClosed = false;
@@ -58,7 +60,8 @@ export class Socket implements Link {
     if (this.isClosed) return true;
     this.party?.step();
     const { world, backPressure } = this.network;
-    if (this.unsent.length === 0 && this.peer.incomingBytes < WINDOW_BYTES && !world.dice.chance(backPressure)) {
+    const isClear = !this.hasBacklog && this.unsent.length === 0 && this.peer.incomingBytes < WINDOW_BYTES;
+    if (isClear && !world.dice.chance(backPressure)) {
       this.transmit(chunks);
       return true;
     }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { CreateFlag } from "../../src/protocol/codes.ts";
 import { CALM_SETTINGS, Calm, smallLimits } from "./calm.ts";
+import { SETTINGS } from "./cluster.ts";
 import { withBug } from "./planted.ts";
 import { paths, Stage } from "./stage.ts";
 import { Storms } from "./storms.ts";
@@ -8,8 +9,10 @@ import { Storms } from "./storms.ts";
 /** Whether a bug shows depends on the order of events, so it is given a few seeds. */
 const SEEDS = [1, 2, 3, 4, 5, 6, 7, 8];
 
-function weather(kind: string, seed = 1, stepHeapBytes = 2 ** 30): Stage {
-  const stage = new Stage(3, { ...CALM_SETTINGS, ...smallLimits(stepHeapBytes) }, seed);
+const calmStage = (seed = 1, stepHeapBytes = 2 ** 30) =>
+  new Stage(3, { ...CALM_SETTINGS, ...smallLimits(stepHeapBytes) }, seed);
+
+function weather(kind: string, stage = calmStage()): Stage {
   const storms = new Storms(stage);
   stage.calm = new Calm(stage, storms);
   storms.begin(kind);
@@ -28,7 +31,45 @@ test.each([
 ])("a %s disturbs nobody, unless %s", (kind, bug, complaint) => {
   const stage = weather(kind);
   expect([stage.timesReached(kind), stage.epoch]).toEqual([1, 1]);
-  expect(() => withBug(bug, () => SEEDS.map((seed) => weather(kind, seed)))).toThrow(complaint);
+  expect(() => withBug(bug, () => SEEDS.map((seed) => weather(kind, calmStage(seed))))).toThrow(complaint);
+});
+
+describe("a long step behind a backlog on the quorum port", () => {
+  /** Both ends of each follower's link, the follower's own first. */
+  const quorumSockets = ({ cast }: Stage) =>
+    cast.slice(1).flatMap(({ replica }) => {
+      const socket = replica.replication.role.link.link;
+      return [socket, socket.peer];
+    });
+
+  test.each(["huge multi", "huge session"])("disturbs nobody, if it is a %s", (kind) => {
+    for (const seed of SEEDS) {
+      const stage = calmStage(seed);
+      for (const socket of quorumSockets(stage)) socket.hasBacklog = true;
+      weather(kind, stage);
+      expect([stage.timesReached(kind), stage.epoch]).toEqual([1, 1]);
+    }
+  });
+
+  test.each([
+    ["leader", 0],
+    ["follower", 1],
+  ])("buys a %s five timeouts, and no more if its link is dead", (_, index) => {
+    const stage = calmStage();
+    const [leader, follower] = stage.cast;
+    const busy = stage.cast[index];
+    // One that is not read stays silent. The leader's end is paused for a busy follower, and the other way round.
+    const deaf = quorumSockets(stage)[index];
+    const listener = busy === leader ? follower : leader;
+    deaf.pause();
+    const since = stage.world.now;
+    const isGivenUp = () => !listener.process.sockets.has(deaf);
+    while (!isGivenUp() && stage.world.now - since < 10 * SETTINGS.leaderTimeout) {
+      busy.process.enter(() => busy.replica.replication.sayBusy());
+      stage.world.run(SETTINGS.heartbeatInterval, isGivenUp);
+    }
+    expect(Math.round((stage.world.now - since) / SETTINGS.leaderTimeout)).toBe(5);
+  });
 });
 
 test("a write does not wait for the end of a mass expiry, even if each close fills the leader's window", () => {
@@ -58,7 +99,7 @@ describe("a session that is too large for one transaction", () => {
   const owned = paths("/e", 8);
 
   test("is closed in slices, with no election", () => {
-    const stage = weather("huge session", 1, 1000);
+    const stage = weather("huge session", calmStage(1, 1000));
     expect([stage.timesReached("session closed in slices"), stage.epoch]).toEqual([1, 1]);
   });
 
