@@ -3,7 +3,7 @@ import dns from "node:dns";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Guard } from "../../src/host/guard.ts";
 import { Listener, READ_AHEAD_BYTES } from "../../src/host/listener.ts";
@@ -93,6 +93,31 @@ describe("a link", () => {
     expect(socket.destroyed).toBe(false);
     vi.advanceTimersByTime(10_000);
     expect(socket.destroyed).toBe(true);
+  });
+
+  test.each([
+    ["paused", (link) => link.pause()],
+    ["reading", () => {}],
+  ])("discards a little in each turn after a herd was hung up on while %s, and loses no reply", async (_, prepare) => {
+    const herd = await Promise.all(Array.from({ length: 150 }, () => linked()));
+    for (const { link, other } of herd) {
+      prepare(link);
+      other.end(MEGABYTE);
+    }
+    for (const { link } of herd) {
+      link.send([Buffer.from("last")]);
+      link.end();
+    }
+    let [read, mostInOneTurn] = [0, 0];
+    while (herd.some(({ socket }) => !socket.closed)) {
+      await nextTurn();
+      const total = herd.reduce((sum, { socket }) => sum + socket.bytesRead, 0);
+      mostInOneTurn = Math.max(mostInOneTurn, total - read);
+      read = total;
+    }
+    expect(read).toBe(herd.length * MEGABYTE.length);
+    expect(mostInOneTurn).toBeLessThan(20 * MEGABYTE.length);
+    for (const { other } of herd) expect(String(await buffer(other))).toBe("last");
   });
 
   test("holds input back while paused, and never calls back from resume", async () => {
