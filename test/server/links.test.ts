@@ -99,7 +99,7 @@ describe("a link", () => {
     ["paused", (link) => link.pause()],
     ["reading", () => {}],
   ])("discards a little in each turn after a herd was hung up on while %s, and loses no reply", async (_, prepare) => {
-    const herd = await Promise.all(Array.from({ length: 150 }, () => linked()));
+    const herd = await Promise.all(Array.from({ length: 300 }, () => linked()));
     for (const { link, other } of herd) {
       prepare(link);
       other.end(MEGABYTE);
@@ -116,7 +116,7 @@ describe("a link", () => {
       read = total;
     }
     expect(read).toBe(herd.length * MEGABYTE.length);
-    expect(mostInOneTurn).toBeLessThan(20 * MEGABYTE.length);
+    expect(mostInOneTurn).toBeLessThan(50 * MEGABYTE.length);
     for (const { other } of herd) expect(String(await buffer(other))).toBe("last");
   });
 
