@@ -21,7 +21,7 @@ export class PeerDialer implements Network {
 
   dial(member: Member, port: PeerPort, handler: LinkHandler): Link {
     const attempt = new Attempt(this.sockets, this.attempts);
-    const link = new SocketLink(this.guard, () => attempt.finish());
+    const link = new SocketLink(this.guard, this.sockets.discarder, () => attempt.finish());
     link.reportTo(handler);
     attempt.timer = setTimeout(() => link.fail(`no answer within ${this.timeout} ms`), this.timeout);
     attempt

@@ -152,11 +152,11 @@ export class Ports {
   }
 
   private handOver(admitted: AdmittedPeer, accept: (link: Link) => LinkHandler): void {
-    const { guard } = this.context;
+    const { guard, sockets } = this.context;
     // A socket that was reset before it was accepted has no address.
     if (this.closed || admitted.socket.destroyed || !admitted.socket.remoteAddress)
       return void admitted.socket.destroy();
-    const link = new SocketLink(guard);
+    const link = new SocketLink(guard, sockets.discarder);
     link.attach(admitted);
     guard.run(() => link.reportTo(accept(link)));
   }

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { Link, LinkHandler } from "../contracts/host.ts";
-import { discardInput } from "./discard.ts";
+import type { Discarder } from "./discarder.ts";
 import type { Guard } from "./guard.ts";
 import { type AdmittedPeer, remoteAddressOf } from "./transport.ts";
 
@@ -30,6 +30,7 @@ export class SocketLink implements Link {
   /** `abandon` gives up the attempt to get a socket. */
   constructor(
     private readonly guard: Guard,
+    private readonly discarder: Discarder,
     private readonly abandon?: () => void,
   ) {}
 
@@ -103,7 +104,7 @@ export class SocketLink implements Link {
     if (!socket || socket.destroyed || socket.writableEnded) return;
     this.write(socket, this.unsent.splice(0));
     // Input is read to its end: closing with some unread would reset the connection, and lose the last replies.
-    discardInput(socket.end());
+    this.discarder.take(socket.end());
     const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
     socket.once("close", () => clearTimeout(linger));
   }

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
+import { Discarder } from "./discarder.ts";
 
 /** Lets the kernel notice a vanished peer on a connection that is otherwise silent. */
 const KEEP_ALIVE_MS = 60_000;
@@ -8,6 +9,7 @@ const KEEP_ALIVE_MS = 60_000;
 export class Sockets {
   /** The limit on open files, where the system tells it. */
   readonly fileLimit = readFileLimit();
+  readonly discarder = new Discarder();
   private readonly open = new Set<Socket>();
 
   add(socket: Socket): void {

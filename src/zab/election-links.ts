@@ -57,7 +57,7 @@ export class ElectionLinks {
     private readonly context: Context,
     private readonly own: () => PeerStatus,
     private readonly changed: () => void,
-    private readonly heardBusy: (id: number) => void,
+    private readonly noteBusy: (id: number, isBusy: boolean) => void,
   ) {}
 
   statuses(): PeerStatus[] {
@@ -234,7 +234,7 @@ export class ElectionLinks {
           });
         }
       },
-      busy: () => subscription.answered && this.heardBusy(subscription.member.id),
+      busy: () => this.hearBusy(subscription),
       closed: (reason) => this.lose(subscription, reason),
     });
   }
@@ -258,9 +258,16 @@ export class ElectionLinks {
     else this.capacities.delete(id);
     subscription.answered = true;
     subscription.failures = 0;
+    this.noteBusy(id, false);
     if (!this.subscriptions.has(message.leader)) this.addOutsider(message.leader, message.leaderLine);
     if (startedLooking) for (const subscriber of this.subscribersWith(id)) this.tell(subscriber);
     this.changed();
+  }
+
+  private hearBusy(subscription: Subscription): void {
+    // Within a step it cannot notice that our predecessor has gone, so that time is no evidence of a twin.
+    subscription.hearsTwinSince = undefined;
+    if (subscription.answered) this.noteBusy(subscription.member.id, true);
   }
 
   private lose(subscription: Subscription, fault: string): void {

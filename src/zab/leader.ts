@@ -219,8 +219,8 @@ export class Leader implements Upstream, Leadership {
     for (const { link } of this.learners) link.sayBusy();
   }
 
-  noteBusy(server: number): void {
-    for (const { id, link } of this.learners) if (id === server) link.noteBusy();
+  noteBusy(server: number, isBusy: boolean): void {
+    for (const { id, link } of this.learners) if (id === server) link.noteBusy(isBusy);
   }
 
   onDurable(): void {

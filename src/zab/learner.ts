@@ -197,8 +197,8 @@ export class Learner implements PeerListener, Upstream {
     this.link.sayBusy();
   }
 
-  noteBusy(server: number): void {
-    if (server === this.leader.id) this.link.noteBusy();
+  noteBusy(server: number, isBusy: boolean): void {
+    if (server === this.leader.id) this.link.noteBusy(isBusy);
   }
 
   onDurable(): void {

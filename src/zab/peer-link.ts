@@ -36,6 +36,8 @@ export class PeerLink implements LinkHandler {
   isOpen = true;
   /** Its last word was that it is in the middle of a long step. */
   private peerIsBusy = false;
+  /** It has said so on the election port, and has sent no status since. Batches from before the step may still arrive here. */
+  private peerIsBusyElsewhere = false;
   private link!: Link;
   private readonly input = new Splitter(MAX_GREETING_BYTES);
   private preamble: Buffer | undefined = undefined;
@@ -79,7 +81,8 @@ export class PeerLink implements LinkHandler {
   isSilent(patience: number): boolean {
     const { awake, settings } = this.context;
     const whileBusy = Math.min(TIMEOUTS_WHILE_BUSY * settings.leaderTimeout, settings.syncLimit * settings.tickTime);
-    return awake.now() - this.heardAt > Math.max(patience, this.peerIsBusy ? whileBusy : 0);
+    const isBusy = this.peerIsBusy || this.peerIsBusyElsewhere;
+    return awake.now() - this.heardAt > Math.max(patience, isBusy ? whileBusy : 0);
   }
 
   sayBusy(): void {
@@ -87,9 +90,11 @@ export class PeerLink implements LinkHandler {
     this.flush();
   }
 
-  /** The peer has said so on another link. Its silence still counts from its last word here, since this link may be dead. */
-  noteBusy(): void {
-    this.peerIsBusy = true;
+  /** Takes the peer's word on the election port. Its silence still counts from its last word here, since this link may be dead. */
+  noteBusy(isBusy: boolean): void {
+    // The news that a step is over may overtake what the step has held up here.
+    this.peerIsBusy ||= this.peerIsBusyElsewhere && !isBusy;
+    this.peerIsBusyElsewhere = isBusy;
   }
 
   /** From now on it tells this listener, in place of the earlier one. */

@@ -64,7 +64,7 @@ export class QuorumPeer implements Replication {
       this.context,
       () => this.status(),
       () => this.reconsider(),
-      (id) => this.role?.noteBusy(id),
+      (id, isBusy) => this.role?.noteBusy(id, isBusy),
     );
     this.acceptor = new PeerAcceptor(this.context, {
       greeted: (hello) => this.links.noteFeatures(hello),

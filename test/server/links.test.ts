@@ -5,6 +5,7 @@ import { connect, createServer } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { Discarder } from "../../src/host/discarder.ts";
 import { Guard } from "../../src/host/guard.ts";
 import { Listener, READ_AHEAD_BYTES } from "../../src/host/listener.ts";
 import { PeerDialer } from "../../src/host/peer-dialer.ts";
@@ -31,11 +32,11 @@ async function listening() {
   return { server, port: server.address().port };
 }
 
-async function linked(guard = failingGuard()) {
+async function linked(guard = failingGuard(), discarder = new Discarder()) {
   const { server, port } = await listening();
   const other = connect({ port, host: HOST, allowHalfOpen: true }).on("error", () => {});
   const [socket] = await once(server, "connection");
-  const link = new SocketLink(guard);
+  const link = new SocketLink(guard, discarder);
   const handler = newHandler();
   link.attach({ socket });
   link.reportTo(handler);
@@ -99,7 +100,8 @@ describe("a link", () => {
     ["paused", (link) => link.pause()],
     ["reading", () => {}],
   ])("discards a little in each turn after a herd was hung up on while %s, and loses no reply", async (_, prepare) => {
-    const herd = await Promise.all(Array.from({ length: 300 }, () => linked()));
+    const discarder = new Discarder();
+    const herd = await Promise.all(Array.from({ length: 300 }, () => linked(failingGuard(), discarder)));
     for (const { link, other } of herd) {
       prepare(link);
       other.end(MEGABYTE);

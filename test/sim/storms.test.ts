@@ -70,6 +70,48 @@ describe("a long step behind a backlog on the quorum port", () => {
     }
     expect(Math.round((stage.world.now - since) / SETTINGS.leaderTimeout)).toBe(5);
   });
+
+  test("is waited for even if it says so only once, and an earlier message comes after that", () => {
+    const stage = calmStage();
+    const [leader] = stage.cast;
+    const { links, role } = leader.replica.replication;
+    leader.process.enter(() => {
+      links.sayBusy();
+      stage.world.now += SETTINGS.heartbeatInterval;
+      for (const { link } of role.learners) {
+        link.send({ type: "commit", zxid: stage.ledger.last });
+        link.flush();
+      }
+      stage.world.now += 3 * SETTINGS.leaderTimeout;
+    });
+    stage.world.run(10 * SETTINGS.leaderTimeout);
+    expect([stage.leader?.id, stage.epoch]).toEqual([leader.id, 1]);
+  });
+
+  test("does not slow a failover once it is over", () => {
+    const stage = calmStage();
+    const [leader] = stage.cast;
+    leader.process.enter(() => leader.replica.replication.sayBusy());
+    stage.world.run(SETTINGS.leaderTimeout);
+    leader.losePower();
+    expect(stage.world.run(3 * SETTINGS.leaderTimeout, () => stage.epoch === 2)).toBe(true);
+  });
+});
+
+test.each(SEEDS)("a status from before a long step does not make a restarted server suspect a twin (%i)", (seed) => {
+  const stage = calmStage(seed);
+  const [, witness, restarted] = stage.cast;
+  restarted.losePower();
+  restarted.start();
+  const links = () => restarted.replica?.replication.links;
+  stage.until("a stale status", () => links()?.subscriptions.get(witness.id)?.hearsTwinSince !== undefined);
+  witness.process.enter(() => {
+    for (let beat = 0; beat < 14; beat++) {
+      stage.world.now += SETTINGS.heartbeatInterval;
+      witness.replica.replication.sayBusy();
+    }
+  });
+  expect(stage.world.run(10 * SETTINGS.leaderTimeout, () => links().witnessOfTwin() !== undefined)).toBe(false);
 });
 
 test("a write does not wait for the end of a mass expiry, even if each close fills the leader's window", () => {
