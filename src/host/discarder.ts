@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import { Queue } from "../base/queue.ts";
 import { TurnTask } from "../base/turn-task.ts";
 
-/** A piece is up to 64 KiB. With fewer, a herd holds on to the kernel's memory for TCP, and others lose packets. */
+/** A piece is up to 64 KiB. A turn takes this many from sockets that are reading, and resumes as many that wait. */
 const PIECES_PER_TURN = 256;
 /** A paused socket reads on until its buffer is full. This fills any number of them at no cost in memory. */
 const FILLER = Buffer.alloc(64 * 1024);
