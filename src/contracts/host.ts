@@ -94,8 +94,6 @@ export interface DiskFile {
   readAsync(into: Uint8Array, position: number, done: DoneWith<number>): void;
   /** Writes all of the chunks, which must not change until it is done. */
   write(chunks: readonly Uint8Array[], position: number, done: Done): void;
-  /** The last resort against a sender that cannot be slowed in any other way. */
-  writeBlocking(bytes: Uint8Array, position: number): void;
   /** Cuts the file, or extends it with zeros. */
   resize(size: number, done: Done): void;
   /** Makes finished writes and the size durable. */

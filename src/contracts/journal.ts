@@ -34,10 +34,15 @@ export interface OutgoingSnapshot {
   close(): void;
 }
 
+/** Whoever takes in a snapshot waits for the disk once its backlog passes this. */
+export const SNAPSHOT_BACKLOG_BYTES = 8 * 1024 * 1024;
+
 export interface IncomingSnapshot {
   /** The bytes that wait in memory for the disk. */
   readonly backlog: number;
   write(chunk: Buffer): void;
+  /** Calls back once there is no backlog, which may be at once. After `abandon` it need not. */
+  whenWritten(done: () => void): void;
   abandon(): void;
   /** Makes it the whole history, in one atomic step. */
   install(): void;

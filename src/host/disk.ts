@@ -240,12 +240,6 @@ class NodeFile implements DiskFile {
     }, done);
   }
 
-  writeBlocking(bytes: Uint8Array, position: number): void {
-    this.use((fd) => {
-      for (let at = 0; at < bytes.length; ) at += fs.writeSync(fd, bytes, at, bytes.length - at, position + at);
-    });
-  }
-
   resize(size: number, done: Done): void {
     this.start((fd, finished) => fs.ftruncate(fd, size, finished), done);
   }

@@ -28,7 +28,7 @@ export class SnapshotWriter extends StreamedFile {
     );
   }
 
-  /** The chunk is copied, and waits in memory for its turn. A producer that can wait follows this with `drain`. */
+  /** The chunk is copied, and waits in memory for its turn. */
   write(chunk: Buffer): void {
     this.chunks++;
     this.putFrame(FrameType.chunk, (out) => out.raw(chunk));

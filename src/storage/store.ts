@@ -160,6 +160,7 @@ export class Store implements Journal {
         return writer.backlog;
       },
       write: (chunk) => writer.write(chunk),
+      whenWritten: (done) => runJob(writer.drain(), done),
       abandon: () => runJob(writer.discard()),
       install: () => this.install(writer),
     };

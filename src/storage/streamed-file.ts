@@ -3,10 +3,8 @@ import { type Job, removed, synced } from "./jobs.ts";
 
 /** One great fsync at the end would hold up those of the log. */
 const SYNC_EVERY_BYTES = 8 * 1024 * 1024;
-/** Only a producer that does not wait for the disk gets this far ahead of it. */
-export const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 
-/** A new file that is written from start to end, in the background. */
+/** A new file that is written from start to end, in the background. Its producer bounds the backlog, with `drain`. */
 export class StreamedFile {
   size = 0;
   /** The bytes that wait in memory for the disk. */
@@ -52,7 +50,6 @@ export class StreamedFile {
     this.backlog += bytes.length;
     this.size += bytes.length;
     this.startWrite();
-    if (this.backlog > MAX_BACKLOG_BYTES) this.writeQueueBlocking();
   }
 
   protected *syncAndClose(): Job {
@@ -83,24 +80,10 @@ export class StreamedFile {
     this.isWriting = true;
     this.file.write(this.queued.splice(0), this.size - bytes, (error) => {
       this.isWriting = false;
-      this.countWritten(bytes);
+      this.backlog -= bytes;
+      this.unsyncedBytes += bytes;
       this.advance(error);
     });
-  }
-
-  /** Holding up the loop holds up the producer too. That is better than running out of memory. */
-  private writeQueueBlocking(): void {
-    if (!this.file) return;
-    for (const bytes of this.queued.splice(0)) {
-      this.file.writeBlocking(bytes, this.size - this.queuedBytes);
-      this.queuedBytes -= bytes.length;
-      this.countWritten(bytes.length);
-    }
-  }
-
-  private countWritten(bytes: number): void {
-    this.backlog -= bytes;
-    this.unsyncedBytes += bytes;
   }
 
   private startSync(): void {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { TurnTask } from "../base/turn-task.ts";
 import type { Batch } from "../contracts/batch.ts";
 import { isCopy } from "../contracts/epochs.ts";
-import { DATA_STATES, type IncomingSnapshot } from "../contracts/journal.ts";
+import { DATA_STATES, type IncomingSnapshot, SNAPSHOT_BACKLOG_BYTES } from "../contracts/journal.ts";
 import type { Member } from "../contracts/membership.ts";
 import type { Upstream } from "../contracts/replication.ts";
 import type { SnapshotSink } from "../contracts/state-machine.ts";
@@ -45,6 +45,7 @@ export class Learner implements PeerListener, Upstream {
   /** Our log is known to be the leader's up to here. Past it may lie a tail that the leader does not have. */
   private matched: bigint;
   private acked: bigint;
+  private answeredRound = 0;
   private progressAt: number;
   /** A commit point that the leader had reached by `progressAt`. */
   private target = 0n;
@@ -210,6 +211,8 @@ export class Learner implements PeerListener, Upstream {
     const { awake, history, settings } = this.context;
     const now = awake.now();
     this.suspicion.tick();
+    // Heartbeats wait unread, and the leader would drop a silent learner. An old round confirms nothing new.
+    if (this.link.isPaused) this.pong(this.answeredRound);
     if (this.serving && history.commit >= this.target) {
       this.target = this.leaderCommit;
       this.progressAt = now;
@@ -262,6 +265,7 @@ export class Learner implements PeerListener, Upstream {
   private pong(round: number): void {
     const { application, history } = this.context;
     const applied = application.isWhole() ? history.commit : 0n;
+    this.answeredRound = round;
     this.link.send({ type: "pong", round, applied, digest: application.digest() });
   }
 
@@ -296,9 +300,13 @@ export class Learner implements PeerListener, Upstream {
   private takeSnapChunk(chunk: Buffer): void {
     if (this.phase.name !== "snap") throw new PeerError("sent a part of a snapshot that it had not begun");
     const { into } = this.phase;
-    decoding(() => into?.sink.add(chunk));
-    into?.file.write(chunk);
     this.madeProgress();
+    if (!into) return;
+    decoding(() => into.sink.add(chunk));
+    into.file.write(chunk);
+    if (into.file.backlog <= SNAPSHOT_BACKLOG_BYTES || this.link.isPaused) return;
+    this.link.pause();
+    into.file.whenWritten(() => this.link.resume());
   }
 
   private endSnap(): void {

@@ -34,6 +34,7 @@ export class PeerLink implements LinkHandler {
   /** The socket has not taken all that was sent. */
   backedUp = false;
   isOpen = true;
+  isPaused = false;
   /** Its last word was that it is in the middle of a long step. */
   private peerIsBusy = false;
   /** It has said so on the election port, and has sent no status since. Batches from before the step may still arrive here. */
@@ -79,10 +80,24 @@ export class PeerLink implements LinkHandler {
 
   /** Whether the peer has been silent for too long. */
   isSilent(patience: number): boolean {
+    if (this.isPaused) return false;
     const { awake, settings } = this.context;
     const whileBusy = Math.min(TIMEOUTS_WHILE_BUSY * settings.leaderTimeout, settings.syncLimit * settings.tickTime);
     const isBusy = this.peerIsBusy || this.peerIsBusyElsewhere;
     return awake.now() - this.heardAt > Math.max(patience, isBusy ? whileBusy : 0);
+  }
+
+  /** Stops reading, though messages that have been read are still delivered. The peer's silence does not count meanwhile. */
+  pause(): void {
+    this.isPaused = true;
+    this.link.pause();
+  }
+
+  resume(): void {
+    if (!this.isOpen) return;
+    this.isPaused = false;
+    this.heardAt = this.context.awake.now();
+    this.link.resume();
   }
 
   sayBusy(): void {

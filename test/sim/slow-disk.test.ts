@@ -1,6 +1,7 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { SNAPSHOT_BACKLOG_BYTES } from "../../src/contracts/journal.ts";
 import { SETTINGS } from "./cluster.ts";
-import { Stage } from "./stage.ts";
+import { paths, replicaOf, SHORT_LOG, Stage } from "./stage.ts";
 
 /** Each fsync of the leader takes between a quarter of a leader timeout and two and a half. */
 function withSlowLeader() {
@@ -38,4 +39,53 @@ test("one slow fsync costs a leader nothing", () => {
   leader.disk.stalledUntil = stage.world.now + 2.5 * SETTINGS.leaderTimeout;
   for (let left = 200; left > 0; left--) write();
   expect(stage.leader).toBe(leader);
+});
+
+describe("a follower whose disk hangs while it takes a snapshot", () => {
+  const VALUE_BYTES = 900_000;
+
+  function inMidSnapshot() {
+    const stage = new Stage(3, { ...SHORT_LOG, initLimit: 50, syncLimit: 50 });
+    const [leader, laggard, other] = stage.cast;
+    laggard.kill();
+    const client = stage.clientOn(leader);
+    for (const path of paths("/big", 14)) stage.ask(client, { type: "create", path, data: "x".repeat(VALUE_BYTES) });
+    replicaOf(leader).store.snapshots.request();
+    stage.world.run(100);
+    laggard.start();
+    const { replication } = replicaOf(laggard);
+    stage.until("the snapshot to begin", () => replication.role?.phase.into !== undefined);
+    laggard.disk.stalledUntil = Infinity;
+    const learner = replication.role;
+    stage.world.run(5 * SETTINGS.leaderTimeout);
+    return { stage, leader, laggard, other, replication, learner };
+  }
+
+  test("holds only so much of it, keeps its link, and goes on with the disk", () => {
+    const { stage, leader, laggard, replication, learner } = inMidSnapshot();
+    const { backlog } = learner.phase.into.file;
+    expect(backlog).toBeGreaterThan(SNAPSHOT_BACKLOG_BYTES);
+    expect(backlog).toBeLessThan(SNAPSHOT_BACKLOG_BYTES + 2 * VALUE_BYTES);
+    stage.create(leader, "/meanwhile");
+    laggard.disk.mend();
+    stage.settle();
+    expect(replication.role).toBe(learner);
+    expect([stage.has(laggard, "/big13"), stage.has(laggard, "/meanwhile")]).toEqual([true, true]);
+  });
+
+  test("finds the next leader if that one dies meanwhile", () => {
+    const { stage, leader, laggard, other } = inMidSnapshot();
+    leader.losePower();
+    laggard.disk.mend();
+    stage.settle([laggard, other]);
+    expect(stage.has(laggard, "/big13")).toBe(true);
+  });
+
+  test("gives up on the leader in the end, and tries again", () => {
+    const { stage, laggard } = inMidSnapshot();
+    stage.world.run(50 * SETTINGS.tickTime);
+    expect(laggard.logged.join("\n")).toContain("Gave up on server");
+    laggard.disk.mend();
+    stage.settle();
+  });
 });

@@ -1,6 +1,5 @@
 import { describe, expect, test } from "vitest";
 import type { Batch } from "../../src/contracts/batch.ts";
-import { MAX_BACKLOG_BYTES } from "../../src/storage/streamed-file.ts";
 import { batchAfter, epochAfter, headAt, ListMachine, nameOf, Rig } from "./rig.ts";
 
 const MIB = 2 ** 20;
@@ -53,15 +52,17 @@ describe("while the disk hangs", () => {
     expect(read.flat().map(nameOf)).toEqual(["2=late"]);
   });
 
-  test("an incoming snapshot whose sender does not wait stays within a bound, and arrives whole", () => {
+  test("an incoming snapshot blocks nothing, says when it has been written, and arrives whole", () => {
     const rig = new Rig().start();
     const incoming = rig.store.receiveSnapshot(headAt(9n));
-    rig.settle().onBlockingCall = () => {};
+    rig.settle();
     const names = Array.from({ length: 20 }, (_, index) => String(index % 10).repeat(MIB));
-    for (const name of names) {
-      incoming.write(Buffer.from(name));
-      expect(incoming.backlog).toBeLessThanOrEqual(MAX_BACKLOG_BYTES);
-    }
+    for (const name of names) incoming.write(Buffer.from(name));
+    const backlogs: number[] = [];
+    incoming.whenWritten(() => backlogs.push(incoming.backlog));
+    expect([rig.settleWithoutDisk(), backlogs]).toEqual([0, []]);
+    rig.settle();
+    expect(backlogs).toEqual([0]);
     incoming.install();
     rig.settle().disk.powerLoss(0);
     expect(rig.start().history.join() === names.join()).toBe(true);

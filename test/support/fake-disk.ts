@@ -276,12 +276,6 @@ export class FakeDisk {
           return error ?? change;
         });
       },
-      writeBlocking: (bytes, position) => {
-        blocking();
-        const error = this.beforeStep({ op: "write", path });
-        write(Buffer.from(bytes), position, error);
-        orThrow(error);
-      },
       resize: (size, done) => later("resize", done, (error) => error ?? inode.change({ size })),
       sync: (done) => sync([...opened().dirty], done),
       close: () => {

@@ -3,7 +3,7 @@ import { keyOf } from "../../base/text-key.ts";
 import { TurnBudget } from "../../base/turn-budget.ts";
 import type { Batch } from "../../contracts/batch.ts";
 import { COPIED_EPOCH_ID, isCopy } from "../../contracts/epochs.ts";
-import { NO_LEADER } from "../../contracts/journal.ts";
+import { NO_LEADER, SNAPSHOT_BACKLOG_BYTES } from "../../contracts/journal.ts";
 import { parseMembership } from "../../contracts/membership-text.ts";
 import type { ReplicationParts } from "../../contracts/replication.ts";
 import { fromByteString } from "../../protocol/paths.ts";
@@ -23,7 +23,6 @@ import { LinkError } from "./packets.ts";
 /** Work that pauses, and says what it waits for. */
 export type Steps<T = void> = Generator<"input" | "turn" | "disk", T>;
 
-const SNAPSHOT_BACKLOG_BYTES = 8 * 1024 * 1024;
 /** It says that a snapshot is a standby's. Nobody knows where the snapshot's own epoch began. */
 const FIRST_EPOCH = { epoch: 0, id: COPIED_EPOCH_ID, previous: 0n };
 
