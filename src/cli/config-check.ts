@@ -110,7 +110,7 @@ export async function checkOnThisMachine(config: Config, findings: Finding[]): P
   const quiet = createLog({ level: "error", format: "text", write: () => {} });
   const note = (level: Finding["level"]) => (message: string) => void findings.push({ level, message });
   const log = { ...quiet, warn: note("warning"), error: note("error") };
-  (await openSecurity(config, log, {})).close();
+  await (await openSecurity(config, log, {})).close();
   (await openAdminGate(config, log))?.close();
 }
 

@@ -1,6 +1,9 @@
+import { fstatSync } from "node:fs";
 import { type Command, Option } from "commander";
+import { FileOutput } from "../host/file-output.ts";
 import { createLog, formatLine, type LogOptions } from "../host/log.ts";
-import { describeLoss, LogOutput } from "../host/log-output.ts";
+import { describeLoss, type LineCount } from "../host/log-output.ts";
+import { StreamOutput } from "../host/stream-output.ts";
 import { holdCompilerBack, tuneV8, tuneV8For } from "../host/v8.ts";
 import type { NodeServer } from "../server/server.ts";
 import { startLocalConsole } from "./console.ts";
@@ -17,6 +20,8 @@ interface ServerFlags {
 /** With the ten seconds of the stop itself, the limit stays within the thirty that Kubernetes and our unit allow. */
 const DRAIN_LIMIT_MS = 15_000;
 const DRAIN_PATIENCE_MS = 5000;
+/** Both outputs may be one file, in which the cause of a failure should come last. */
+const CAUSE_DELAY_MS = 200;
 
 /** Without a zoo.cfg, a server is for trying things out, and whoever is on this machine may try all of them. */
 const LOCAL_OPERATORS = ["zabra.operator.local=ip:127.0.0.1", "zabra.operator.local6=ip:::1"];
@@ -59,7 +64,12 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
   const { logLevel: level, logFormat: format } = flags;
   const dropped = { lines: 0, audit: 0 };
   for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners("error").on("error", () => {});
-  const output = new LogOutput(process.stdout, dropped, (gap) => formatLine(format, "error", describeLoss(gap)));
+  const markOf = (gap: LineCount) => formatLine(format, "error", describeLoss(gap));
+  // Node's own stream writes to a file with blocking calls.
+  const isFile = fstatSync(process.stdout.fd).isFile();
+  const output = isFile
+    ? new FileOutput(process.stdout.fd, dropped, markOf)
+    : new StreamOutput(process.stdout, dropped, markOf);
   const write = (line: string, isAudit = false) => output.write(line, isAudit);
   const log = createLog({ level, format, write, dropped });
   const fatal = createLog({ level: "error", format, write: (line) => process.stderr.write(`${line}\n`) });
@@ -94,6 +104,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
     const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
     tuneV8For(config.memory.budgetBytes);
+    if (isFile) output.maxWaitingBytes = config.replica.limits.logFileBytes;
     const beside = flags.standby ? "standby" : flags.trial ? "trial" : undefined;
     server = new NodeServer(config, log, { beside, beforeLongStep: holdCompilerBack });
     await server.start();
@@ -111,6 +122,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     return exit(0);
   } catch (error) {
     const { message, stack = "", name } = error as Error;
+    await output.flush(CAUSE_DELAY_MS);
     fatal.error(message, { event: "fatal" });
     // A bug is no use without its place; a full disk or a wrong setting needs none.
     if (/^(Assertion|Type|Range|Reference)Error/.test(name) || flags.logLevel === "debug") {
@@ -123,7 +135,7 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
 async function reportOn(server: NodeServer | undefined): Promise<string[]> {
   if (!server?.monitor) return ["it is starting, and has not begun to load its data"];
   try {
-    return (await import("../admin/report.ts")).stateReport(server.monitor);
+    return await (await import("../admin/report.ts")).stateReport(server.monitor);
   } catch (error) {
     return [`no report could be made: ${(error as Error).message}`];
   }

@@ -41,6 +41,8 @@ export interface Limits {
   readonly stepHeapBytes: number;
   /** The old values that a snapshot under way may keep of nodes that have changed. */
   readonly captureBytes: number;
+  /** Lines that wait for a log file or the audit file. It is outside the shares, and must hold those of one large step. */
+  readonly logFileBytes: number;
 }
 
 /** What a voter can hold, and so the most that its leader may admit. */
@@ -70,5 +72,6 @@ export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT
     transactionBytes: Math.max(least(0.1 * working, 64 * MIB), fewRequests),
     stepHeapBytes,
     captureBytes: least(0.1 * working),
+    logFileBytes: Math.max(least(0.1 * working, 256 * MIB), 4 * MIB),
   };
 }

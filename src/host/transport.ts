@@ -31,7 +31,8 @@ export interface Security {
   dialZooKeeper(socket: Socket, member: Member, host: string): Promise<AdmittedPeer>;
   /** Peers are authorised against the members of the moment. */
   membershipChanged(membership: Membership): void;
-  close(): void;
+  /** Resolves once the audit lines are written, or given up. */
+  close(): Promise<void>;
 }
 
 /** An IPv4 client of a dual-stack port is shown in its IPv4 form. */

@@ -1,13 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync, renameSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { connect } from "../../src/client/index.ts";
-import { LogOutput } from "../../src/host/log-output.ts";
+import { StreamOutput } from "../../src/host/stream-output.ts";
 import { Ensemble } from "../support/ensemble.ts";
 import { freePort, HOST } from "../support/ports.ts";
 import { ZABRA_MAIN } from "../support/server-process.ts";
@@ -58,7 +58,7 @@ test.each([
   ["has gone", (_chunk, _encoding, done) => done(new Error("EPIPE"))],
 ])("a reader that %s does not hold up the exit, and every line is counted", async (_, write) => {
   const dropped = { lines: 0, audit: 0 };
-  const output = new LogOutput(new Writable({ write }), dropped, () => "gap");
+  const output = new StreamOutput(new Writable({ write }), dropped, () => "gap");
   for (let index = 0; index < 10; index++) output.write("line", index < 3);
   await output.drain(20, 1000);
   expect(dropped).toEqual({ lines: 10, audit: 3 });
@@ -70,16 +70,19 @@ test("the audit file can be rotated, and lines that it cannot take are marked", 
   const settings = { "audit.enable": true, "zabra.audit.file": file };
   await expect(adminServer(settings)).rejects.toThrow("Cannot write to zabra.audit.file");
   mkdirSync(folder);
-  const { client, logged } = await adminServer(settings);
+  const { client, logged, server } = await adminServer(settings);
   const zk = await client();
   await zk.create("/first");
+  await until(() => existsSync(file));
   renameSync(folder, `${folder}.old`);
   await zk.create("/lost");
+  await until(() => logged.join("\n").includes("1 audit lines have been dropped"));
   mkdirSync(folder);
   await zk.create("/last");
+  await zk.close();
+  await server.stop();
   expect(readFileSync(join(`${folder}.old`, "audit.log"), "utf8")).toMatch(/^\S+ AUDIT .* znode=\/first .*\n$/);
   expect(readFileSync(file, "utf8")).toMatch(/^\S+ ERROR 1 log lines were dropped.*\n\S+ AUDIT .* znode=\/last .*\n$/);
-  expect(logged.join("\n")).toContain("1 audit lines have been dropped");
   expect(logged.join("\n")).not.toContain("znode=");
 });
 

@@ -80,7 +80,7 @@ test("a member that was run alone neither leads its ensemble again nor wipes its
   const asMember = stray.settings;
   stray.configure({ "server.1": undefined, "server.2": undefined, "server.3": undefined });
   await stray.start().serving();
-  expect(stray.log()).toContain("This data belongs to an ensemble");
+  await until(() => stray.log().includes("This data belongs to an ensemble"));
   await ask(stray, r.create("/alone"));
   // Each is worth a snapshot, so the log is purged past the fork.
   for (let n = 0; n < 20; n++) await ask(stray, r.setData("/alone", Buffer.alloc(100_000)));

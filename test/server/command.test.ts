@@ -109,7 +109,7 @@ test.runIf(process.platform === "linux")("more connections than descriptors leav
   await server.start().serving();
   await using zk = await connect(`${HOST}:${server.port}`);
   const crowd = await Promise.allSettled(Array.from({ length: 200 }, () => Wire.open(server.port)));
-  expect(server.log()).toContain("near its limit of 128 open files");
+  await until(() => server.log().includes("near its limit of 128 open files"));
   for (let index = 0; index < 100; index++) await zk.create(`/n${index}`, Buffer.alloc(20_000));
   for (const { value: wire } of crowd) wire?.close();
   await until(() => server.mode());

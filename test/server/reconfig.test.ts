@@ -205,6 +205,6 @@ test("with reconfig on, an edited list of servers gets a warning in place of an 
     await server.stop();
     await server.start().serving();
   }
-  expect(edited.log()).toMatch(/WARN .* only reconfig changes the members.*server\.3=/);
+  await until(() => /WARN .* only reconfig changes the members.*server\.3=/.test(edited.log()));
   expect(untouched.log()).not.toContain("only reconfig");
 });

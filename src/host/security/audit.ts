@@ -6,7 +6,7 @@ import type { Log } from "../../contracts/host.ts";
 import { Code, Op, Permission } from "../../protocol/codes.ts";
 import type { Acl } from "../../protocol/records.ts";
 import type { ServerLog } from "../log.ts";
-import { AuditFile } from "./audit-file.ts";
+import type { AuditFile } from "./audit-file.ts";
 
 const OPERATIONS = new Map<number, string>([
   ...Object.entries(Op).map(([name, op]) => [op, name.replace(/^(create|delete)(2|TTL|Container)$/, "$1")] as const),
@@ -29,8 +29,7 @@ function spellValue(value: string): string {
   return /^[\w/.:@,-]+$/.test(cut) ? cut : printable(JSON.stringify(cut));
 }
 
-export function auditor(authority: Authority, log: Log | ServerLog, path?: string): (entry: AuditEntry) => void {
-  const file = path === undefined ? undefined : new AuditFile(path, log);
+export function auditor(authority: Authority, log: Log | ServerLog, file?: AuditFile): (entry: AuditEntry) => void {
   return ({ zxid, session, client, op, path, acl, act, code }) => {
     const logins = authority.whoAmI(client?.identities ?? []).filter(({ scheme }) => scheme !== "ip");
     const fields = {

@@ -7,6 +7,7 @@ import type { Guard } from "../guard.ts";
 import { sparingly } from "../log.ts";
 import { remoteAddressOf, type Security } from "../transport.ts";
 import { auditor } from "./audit.ts";
+import { AuditFile } from "./audit-file.ts";
 import type { ClientGate } from "./clients.ts";
 import type { PeerGate } from "./peers.ts";
 
@@ -30,11 +31,15 @@ export async function openSecurity(
   const jaas = logins?.openJaas(security.sasl, log);
   const { providers, sasl } = (await logins?.openLogins(security, jaas, authProviders, log)) ?? {};
 
+  const auditPath = config.audit ? config.auditFile : undefined;
+  const auditFile =
+    auditPath === undefined ? undefined : new AuditFile(auditPath, config.replica.limits.logFileBytes, log);
   let clients: ClientGate | undefined;
   let peers: PeerGate | undefined;
-  const close = (): void => {
+  const close = async (): Promise<void> => {
     clients?.close();
     peers?.close();
+    await auditFile?.close();
   };
   try {
     if (takesTlsClients) clients = await (await import("./clients.ts")).ClientGate.open(config, log);
@@ -42,7 +47,7 @@ export async function openSecurity(
       peers = await (await import("./peers.ts")).PeerGate.open(config, jaas, log);
     }
   } catch (error) {
-    close();
+    await close();
     throw error;
   }
 
@@ -51,7 +56,7 @@ export async function openSecurity(
   for (const { scheme } of security.operators.filter((operator) => !authority.isValid(operator))) {
     log.warn(`A zabra.operator line grants nothing: no provider has the scheme "${scheme}", or its id is malformed`);
   }
-  const audit = auditor(authority, log, config.audit ? config.auditFile : undefined);
+  const audit = auditor(authority, log, auditFile);
   return {
     authority,
     audit: config.audit ? audit : undefined,

@@ -28,7 +28,7 @@ test("ZooKeeper resumes the sessions that have its passwords, but none that was 
   using before = await Wire.open(server.port, { timeout: 60_000 });
   server.configure({ "zabra.zooKeeperPasswords": true });
   await server.restart();
-  expect(server.log()).toContain("whoever knows a session's id can take the session over");
+  await until(() => server.log().includes("whoever knows a session's id can take the session over"));
   using holder = await Wire.open(server.port, { timeout: 60_000 });
   await holder.ok(create("/lock", "", EPHEMERAL));
   await holder.ok(create("/value", "old"));

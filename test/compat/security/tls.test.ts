@@ -194,7 +194,7 @@ describe("revocation on Zabra", () => {
       );
     };
     expect([await getsIn("ann"), await getsIn("bob")]).toEqual([false, true]);
-    expect(server.log()).toContain("CN=ann: certificate revoked");
+    await until(() => server.log().includes("CN=ann: certificate revoked"));
 
     lists.close().closeAllConnections();
     own.revoke("bob");
