@@ -1,5 +1,6 @@
 /** The work of one turn is bounded, whatever clients send. Time here is only what the work is charged, never the wall's. */
 import { afterEach, expect, test, vi } from "vitest";
+import { Connection } from "../../src/frontend/connection.ts";
 import { Output } from "../../src/frontend/outbox.ts";
 import { WatchTable } from "../../src/frontend/watch-table.ts";
 import { AddWatchMode, Code, Permission, WatcherType, Xid } from "../../src/protocol/codes.ts";
@@ -388,6 +389,17 @@ test("a step that must be whole tells the other servers that it is busy", () => 
   storm.charge(Nodes, "attach", 0.2);
   expect(storm.ask(writer, r.multi(times(5000, (index) => r.create(`/${index}`))))).toBe(Code.Ok);
   expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(8);
+});
+
+test("so does a turn in which a herd of sockets is read", () => {
+  const storm = new Storm(3);
+  const herd = times(200, () => storm.open());
+  const sayBusy = vi.fn();
+  around(PeerLink, "sayBusy", sayBusy);
+  storm.charge(Connection, "receive", 5);
+  for (const caller of herd) caller.send(frameOf(r.exists("/")));
+  storm.deliver();
+  expect(sayBusy.mock.calls.length).toBeGreaterThanOrEqual(4);
 });
 
 test("the host is told of a large multi or close, and not of one large value or each of many small writes", () => {
