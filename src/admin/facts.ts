@@ -1,7 +1,5 @@
 /** Small answers that a four-letter word and an HTTP command share. The fields have ZooKeeper's JSON names. */
-import { readdirSync, statSync } from "node:fs";
 import os from "node:os";
-import { join } from "node:path";
 import { formatAddress } from "../contracts/membership-text.ts";
 import type { ConnectionReport, TrafficReport } from "../frontend/reports.ts";
 import { operationOf } from "../protocol/operations.ts";
@@ -74,14 +72,10 @@ export function fullConnection(connection: ConnectionReport) {
   };
 }
 
-export function folderSizes({ config }: Monitor) {
-  return { datadir_size: folderSize(config.dataFolder), logdir_size: folderSize(config.logFolder) };
-}
-
-/** A purge may take a file away meanwhile. */
-function folderSize(folder: string): number {
-  const sizes = readdirSync(folder).map((name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0);
-  return sizes.reduce((sum, size) => sum + size, 0);
+/** Refresh `disk.folders` first. */
+export function folderSizes({ disk }: Monitor) {
+  const folders = disk.folders.latest;
+  return { datadir_size: folders?.data.bytes ?? -1, logdir_size: folders?.log.bytes ?? -1 };
 }
 
 export function configuration({ config, clientPort }: Monitor) {

@@ -1,6 +1,6 @@
 /** How a caller shows that it can read the data folder, and so could copy the snapshots in it anyway. */
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Address } from "../contracts/membership.ts";
 
@@ -17,31 +17,26 @@ export function folderProof(key: Buffer, { host, port }: Address): string {
 }
 
 /** Undefined for a caller on another machine, or of another user. */
-export function readFolderKey(folder: string): Buffer | undefined {
-  try {
-    return readFileSync(join(folder, KEY_FILE));
-  } catch {
-    return undefined;
-  }
+export function readFolderKey(folder: string): Promise<Buffer | undefined> {
+  return readFile(join(folder, KEY_FILE)).catch(() => undefined);
 }
 
 /** The server's side. The key is made at the first refusal, and dies with the server. */
 export class FolderKey {
   private key?: Buffer;
+  private publishing?: Promise<void>;
   private readonly path: string;
 
   constructor(private readonly folder: string) {
     this.path = join(folder, KEY_FILE);
   }
 
-  /** Throws if the folder cannot be written. */
-  publish(): void {
-    if (this.key && readFolderKey(this.folder)?.equals(this.key)) return;
-    const key = randomBytes(KEY_BYTES);
-    // A file that a crash left behind would keep its mode.
-    rmSync(this.path, { force: true });
-    writeFileSync(this.path, key, { mode: 0o600, flag: "wx" });
-    this.key = key;
+  /** Rejects if the folder cannot be written. All who ask meanwhile share one write. */
+  publish(): Promise<void> {
+    this.publishing ??= this.write().finally(() => {
+      this.publishing = undefined;
+    });
+    return this.publishing;
   }
 
   accepts(header: string | undefined, listener: Address): boolean {
@@ -50,8 +45,18 @@ export class FolderKey {
     return given.length === wanted.length && timingSafeEqual(given, wanted);
   }
 
-  withdraw(): void {
-    if (this.key) rmSync(this.path, { force: true });
+  async withdraw(): Promise<void> {
+    await this.publishing?.catch(() => {});
+    if (this.key) await rm(this.path, { force: true });
     this.key = undefined;
+  }
+
+  private async write(): Promise<void> {
+    if (this.key && (await readFolderKey(this.folder))?.equals(this.key)) return;
+    const key = randomBytes(KEY_BYTES);
+    // A file that a crash left behind would keep its mode.
+    await rm(this.path, { force: true });
+    await writeFile(this.path, key, { mode: 0o600, flag: "wx" });
+    this.key = key;
   }
 }

@@ -1,5 +1,4 @@
-/** What `mntr`, the `monitor` command and `/metrics` report. docs/monitoring.md explains each. */
-import { readdirSync, statfsSync } from "node:fs";
+/** What `mntr`, the `monitor` command and `/metrics` report. docs/monitoring.md explains each. Refresh `disk.usage` first. */
 import { votersOf } from "../contracts/membership.ts";
 import type { LearnerReport } from "../contracts/replication.ts";
 import { counterOf, epochOf } from "../protocol/zxid.ts";
@@ -160,10 +159,8 @@ function ensembleGauges(monitor: Monitor): Record<string, number> {
   };
 }
 
-function machineGauges({ config, fileLimit, loopDelay }: Monitor): Record<string, Figure> {
-  const disks = [config.dataFolder, config.logFolder].map((folder) => statfsSync(folder));
-  // Only Linux tells.
-  const openFiles = Number.isFinite(fileLimit) ? readdirSync("/proc/self/fd").length : undefined;
+function machineGauges({ disk, fileLimit, loopDelay }: Monitor): Record<string, Figure> {
+  const { openFiles, freeBytes } = disk.usage.latest ?? {};
   return {
     ...(openFiles !== undefined && {
       open_file_descriptor_count: openFiles,
@@ -173,7 +170,7 @@ function machineGauges({ config, fileLimit, loopDelay }: Monitor): Record<string
     }),
     process_resident_memory_bytes: process.memoryUsage.rss(),
     process_start_time_seconds: Math.round(performance.timeOrigin / 1000),
-    zabra_disk_free_bytes: Math.min(...disks.map(({ bavail, bsize }) => bavail * bsize)),
+    ...(freeBytes !== undefined && { zabra_disk_free_bytes: freeBytes }),
     zabra_event_loop_stall: new Decimal(loopDelay.worstOfLastMinute),
   };
 }

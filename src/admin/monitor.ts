@@ -4,6 +4,7 @@ import type { Config } from "../config/config.ts";
 import type { Member } from "../contracts/membership.ts";
 import { FULL_VERSION } from "../protocol/version.ts";
 import type { AdminView } from "../replica/admin-view.ts";
+import { DiskFigures } from "./disk-figures.ts";
 import { LoopDelay } from "./loop-delay.ts";
 import type { Recorder } from "./recorder.ts";
 
@@ -12,6 +13,9 @@ export const NOT_SERVING = "This ZooKeeper instance is not currently serving req
 
 /** One server, as the four-letter words, the HTTP commands and the metrics see it. */
 export class Monitor {
+  /** Clients choose features by the release in front, and monitors split the text at ", built on". */
+  readonly version = `${FULL_VERSION}, built on ${buildTime().toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  readonly disk: DiskFigures;
   snapshotAskedAt = -Infinity;
   /** It starts as ZooKeeper's does, and is kept for the tools that set it and read it back. Nothing is traced by it. */
   traceMask = 306n;
@@ -29,14 +33,8 @@ export class Monitor {
     readonly clientPort: () => number | undefined,
     /** Log lines that could not be written. */
     readonly dropped: { readonly lines: number; readonly audit: number } = { lines: 0, audit: 0 },
-  ) {}
-
-  /** Clients choose features by the release in front, and monitors split the text at ", built on". */
-  get version(): string {
-    // As CommonJS, or in a CommonJS bundle, the module has no URL.
-    const file = import.meta.url ? new URL(import.meta.url) : __filename;
-    const built = statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date(0);
-    return `${FULL_VERSION}, built on ${built.toISOString().slice(0, 16).replace("T", " ")} UTC`;
+  ) {
+    this.disk = new DiskFigures(config.dataFolder, config.logFolder, Number.isFinite(fileLimit));
   }
 
   /** A read-only server answers too. */
@@ -79,4 +77,10 @@ export class Monitor {
   close(): void {
     this.delay?.close();
   }
+}
+
+function buildTime(): Date {
+  // As CommonJS, or in a CommonJS bundle, the module has no URL.
+  const file = import.meta.url ? new URL(import.meta.url) : __filename;
+  return statSync(file, { throwIfNoEntry: false })?.mtime ?? new Date(0);
 }

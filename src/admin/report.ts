@@ -3,7 +3,8 @@ import { monitorValues, plainMetricsOf } from "./metrics.ts";
 import type { Monitor } from "./monitor.ts";
 
 /** What SIGQUIT logs. It has a few lines however large the server is, and no path or value. */
-export function stateReport(monitor: Monitor): string[] {
+export async function stateReport(monitor: Monitor): Promise<string[]> {
+  await monitor.disk.usage.refresh();
   const { replica, config } = monitor;
   const leader = replica.report().leader?.id ?? "none";
   return [

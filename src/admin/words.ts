@@ -5,7 +5,9 @@ import { printable } from "../base/printable.ts";
 import { formatMembership } from "../contracts/membership-text.ts";
 import type { ConnectionReport } from "../frontend/reports.ts";
 import { hex } from "../protocol/zxid.ts";
+import type { DiskReading } from "./disk-figures.ts";
 import * as facts from "./facts.ts";
+import type { AdminContext } from "./http/command.ts";
 import { monitorValues } from "./metrics.ts";
 import { type Monitor, NOT_SERVING } from "./monitor.ts";
 
@@ -60,8 +62,22 @@ const WORDS: Record<string, (monitor: Monitor) => Lines> = {
   },
 };
 
-/** A word that is not known gets no answer. */
-export function* answerWord(monitor: Monitor, word: string, argument?: bigint): Generator<string> {
+const DISK_READINGS: Record<string, DiskReading | undefined> = { mntr: "usage", conf: "folders", dirs: "folders" };
+
+/** It calls back at once, unless the word has to ask the disk. A word that is not known gets an empty answer. */
+export function answerWord(
+  { monitor, enter }: Pick<AdminContext, "monitor" | "enter">,
+  word: string,
+  argument: bigint | undefined,
+  tell: (pieces: Iterable<string>) => void,
+): void {
+  const pieces = piecesOf(monitor, word, argument);
+  const reading = monitor.config.admin.words.has(word) && monitor.answers && DISK_READINGS[word];
+  if (reading) void monitor.disk[reading].refresh().then(() => enter(() => tell(pieces)));
+  else tell(pieces);
+}
+
+function* piecesOf(monitor: Monitor, word: string, argument?: bigint): Generator<string> {
   if (!(word in BARE_WORDS || word in WORDS)) return;
   if (!monitor.config.admin.words.has(word)) yield `${word} is not executed because it is not in the whitelist.\n`;
   else if (word in BARE_WORDS) yield BARE_WORDS[word](monitor, argument);

@@ -64,6 +64,8 @@ export interface LinkHandler {
   drained(): void;
   /** The other end has taken some of what waits for it, though not all. */
   progressed?(): void;
+  /** Asked when the other end has closed its half. True keeps the link open, and the handler must then end it. */
+  owesAnswer?(): boolean;
   /** The other end hung up, or the link failed or could not be made. */
   closed(reason: string): void;
 }

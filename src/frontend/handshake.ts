@@ -30,8 +30,15 @@ export interface HandshakeSettings {
   readonly connectionThrottle: ThrottleSettings;
 }
 
-/** Returns the answer to a four-letter word, whose pieces are asked for as the reader takes them. `stmk` has an argument. */
-export type WordAnswerer = (word: string, argument?: bigint) => Iterable<string>;
+/**
+ * Gives `tell` the answer to a four-letter word, at once or later. Its pieces are asked for as the reader takes them.
+ * `stmk` has an argument.
+ */
+export type WordAnswerer = (
+  word: string,
+  argument: bigint | undefined,
+  tell: (pieces: Iterable<string>) => void,
+) => void;
 
 export interface HandshakeParts {
   readonly settings: HandshakeSettings;
@@ -76,9 +83,11 @@ export class Handshakes {
     if (start === undefined) return;
     const word = String.fromCharCode(start >>> 24, (start >> 16) & 0xff, (start >> 8) & 0xff, start & 0xff);
     if (answerWord && /^[a-z]{4}$/.test(word)) {
-      this.words.set(connection, answerWord(word, connection.input.peekArgument())[Symbol.iterator]());
       connection.beginWord();
-      this.tellWordSlice(connection);
+      answerWord(word, connection.input.peekArgument(), (pieces) => {
+        this.words.set(connection, pieces[Symbol.iterator]());
+        this.tellWordSlice(connection);
+      });
       return;
     }
     const frame = connection.input.peek();

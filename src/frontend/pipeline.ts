@@ -126,6 +126,10 @@ export class Pipeline implements Client, LinkHandler, WriteWaiter {
     if (this.connection.stage === "established") this.parts.leases.touch(this.connection);
   }
 
+  owesAnswer(): boolean {
+    return this.connection.stage === "word";
+  }
+
   closed(): void {
     if (this.connection.stage === "established" && this.intake !== "ended")
       this.parts.meter?.count("connection_drop_count");

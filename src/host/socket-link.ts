@@ -166,7 +166,7 @@ export class SocketLink implements Link {
     const sent = this.socket?.bytesWritten;
     setImmediate(() => {
       const handler = this.handler;
-      if (!handler || this.draining) return;
+      if (!handler || this.draining || handler.owesAnswer?.()) return;
       if (this.socket?.bytesWritten !== sent) return this.endOfInput();
       this.end();
       this.guard.run(() => handler.closed("the other end hung up"));

@@ -14,7 +14,7 @@ const CONNECTIONS_PER_ADDRESS = 64;
 
 /** The admin and metrics ports. HTTP is loaded at the first connection, so a port that nobody uses costs a socket. */
 export class HttpPorts {
-  private readonly closers: (() => void)[] = [];
+  private readonly closers: (() => unknown)[] = [];
   private readonly connections = new Map<string, Set<Socket>>();
   private readonly warn: (message: string) => void;
 
@@ -31,9 +31,9 @@ export class HttpPorts {
     if (metricsAddress) await this.listen(metricsAddress, "metrics", false);
   }
 
-  close(): void {
+  async close(): Promise<void> {
     for (const sockets of this.connections.values()) for (const socket of sockets) socket.destroy();
-    for (const close of this.closers) close();
+    await Promise.all(this.closers.map((close) => close()));
   }
 
   private async openGate(): Promise<ClientGate | undefined> {

@@ -140,11 +140,12 @@ export class NodeServer {
     const meter = new Recorder();
     cleanUps.push(() => meter.close());
     const host: Host = { clock, random: nodeRandom, log, network, dataFolder, logFolder, meter, beforeLongStep };
+    const enter = (task: () => void): void => guard.run(task);
     const hooks: ReplicaHooks = {
       authority: security.authority,
       audit: security.audit,
       auditAct: security.auditAct,
-      answerWord: (word, argument) => answerWord(monitor, word, argument),
+      answerWord: (word, argument, tell) => answerWord({ monitor, enter }, word, argument, tell),
       membershipChanged: (membership) => {
         security.membershipChanged(membership);
         this.adopt(membership);
@@ -182,7 +183,7 @@ export class NodeServer {
     const openHttpPorts = async (): Promise<void> => {
       if (!config.admin.address && !config.admin.metricsAddress) return;
       const { HttpPorts } = await import("./http-ports.ts");
-      const httpPorts = new HttpPorts({ monitor, log, enter: (task) => guard.run(task) }, sockets);
+      const httpPorts = new HttpPorts({ monitor, log, enter }, sockets);
       cleanUps.push(() => httpPorts.close());
       await httpPorts.open();
     };

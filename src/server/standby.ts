@@ -1,5 +1,6 @@
 /** Puts a standby or a trial on Node: which of Zabra's files it may use, ZooKeeper's files, and ZooKeeper's ports. */
-import { accessSync, appendFileSync, constants, existsSync } from "node:fs";
+import { accessSync, constants, existsSync } from "node:fs";
+import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import { epochFile, listFiles, readEpochs, VERSION_FOLDER } from "../apache/folders.ts";
 import { readLogTail } from "../apache/log-tail.ts";
@@ -79,6 +80,7 @@ export function newStandby(parts: ReplicationParts, database: Database, host: St
   const perform = (work: () => Promise<unknown>, done: () => void): void =>
     host.track(work().then(guard.wrap<unknown>(done), (error) => guard.fail(error)));
   let isOwnFence = false;
+  let noting = Promise.resolve();
   const files: ZooKeeperFiles = {
     fence: (done) =>
       perform(async () => {
@@ -89,6 +91,8 @@ export function newStandby(parts: ReplicationParts, database: Database, host: St
     leaveBehind: (done) =>
       perform(async () => {
         await writeRecord(config, fingerprintOf(config));
+        // A late note would bring the mark back.
+        await noting;
         await removeCopyMark(dataFolder);
       }, done),
   };
@@ -96,7 +100,9 @@ export function newStandby(parts: ReplicationParts, database: Database, host: St
     count: countDifferences(dataFolder),
     add(how: string): void {
       differences.count++;
-      appendFileSync(copyMarkIn(dataFolder), `${new Date().toISOString()} ${how}\n`);
+      const line = `${new Date().toISOString()} ${how}\n`;
+      noting = noting.then(() => appendFile(copyMarkIn(dataFolder), line));
+      host.track(noting.catch((error) => guard.fail(error)));
     },
   };
   return new Standby(parts, database, {

@@ -95,6 +95,7 @@ export class FaultyLink implements Link {
       data: (chunk) => this.receive(chunk),
       drained: () => this.pass(() => this.drained()),
       progressed: handler.progressed && (() => this.pass(() => this.handler?.progressed?.())),
+      owesAnswer: () => this.handler?.owesAnswer?.() ?? false,
       closed: (reason) => this.pass(() => this.closed(reason)),
     };
   }

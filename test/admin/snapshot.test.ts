@@ -102,7 +102,8 @@ test("the server's own user needs no set-up, and the proof fits no other port, c
 
   await server.zk.setACL("/", [alice(31)]);
   const folder = (await server.json("conf")).data_dir;
-  const proof = (port: number, key = readFolderKey(folder)) => folderProof(key, { host: HOST, port });
+  const published = await readFolderKey(folder);
+  const proof = (port: number, key = published) => folderProof(key, { host: HOST, port });
   expect(statSync(join(folder, "admin.key")).mode & 0o077).toBe(0);
   expect(await server.ask(proof(server.adminPort))).toBe(429);
   expect(await server.ask(proof(server.adminPort + 1))).toBe(401);

@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { Log } from "../../contracts/host.ts";
 import type { Acl } from "../../protocol/records.ts";
+import type { DiskReading } from "../disk-figures.ts";
 import type { Monitor } from "../monitor.ts";
 
 export interface AdminContext {
@@ -37,6 +38,8 @@ export interface Command {
   /** It gives out what the data folder holds, so the right to read that folder serves too. */
   readonly readsData?: boolean;
   readonly postOnly?: boolean;
+  /** These figures are refreshed before it runs. */
+  readonly needs?: DiskReading;
   /** Returns the fields of the JSON answer, or a `Download`. */
   run(call: CommandCall): object | Promise<object>;
 }

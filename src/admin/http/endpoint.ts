@@ -47,9 +47,9 @@ export class Endpoint {
     socket.resume();
   }
 
-  close(): void {
+  close(): Promise<void> {
     this.server.close();
-    this.folderKey.withdraw();
+    return this.folderKey.withdraw();
   }
 
   private async route(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -61,7 +61,10 @@ export class Endpoint {
       return send(response.setHeader("Allow", "GET, HEAD, POST"), 405, TEXT, "Use GET or POST\n");
     }
     if (path === "/healthz") return send(response, 200, TEXT, "ok\n");
-    if (path === "/metrics") return send(response, 200, PROMETHEUS_TYPE, prometheusText(monitor));
+    if (path === "/metrics") {
+      await monitor.disk.usage.refresh();
+      return send(response, 200, PROMETHEUS_TYPE, prometheusText(monitor));
+    }
     if (path === "/readyz") {
       if (monitor.replica.serving) return send(response, 200, TEXT, "ready\n");
       return send(response, 503, TEXT, `${printable(monitor.whyNotServing)}\n`);
@@ -83,10 +86,10 @@ export class Endpoint {
   private async answer(name: string, query: URLSearchParams, response: ServerResponse): Promise<void> {
     const command = COMMANDS.find(({ names }) => names.includes(name));
     if (!command) return sendJson(response, { command: name, error: `Unknown command: ${name}` });
-    const result = await this.run(command, query, response).catch((error) => {
+    const result = await this.run(command, query, response).catch(async (error) => {
       if (!(error instanceof Refusal)) throw error;
       response.statusCode = error.status;
-      if (command.readsData && (error.status === 401 || error.status === 403)) this.offerFolderKey(response);
+      if (command.readsData && (error.status === 401 || error.status === 403)) await this.offerFolderKey(response);
       return { error: error.message };
     });
     if (result instanceof Download) {
@@ -107,6 +110,7 @@ export class Endpoint {
     const hangUp = new AbortController();
     response.once("close", () => hangUp.abort());
     if (command.postOnly && method !== "POST") throw new Refusal(405, "This command takes POST");
+    if (command.needs) await monitor.disk[command.needs].refresh();
     // The root's ACL counts only in a tree that is being served.
     if (!command.always && !monitor.answers) {
       if (command.guarded) throw withoutQuorum(monitor);
@@ -127,11 +131,11 @@ export class Endpoint {
     }
   }
 
-  private offerFolderKey(response: ServerResponse): void {
+  private async offerFolderKey(response: ServerResponse): Promise<void> {
     // Once the server has stopped, the folder may be another's.
     if (response.req.socket.destroyed) return;
     try {
-      this.folderKey.publish();
+      await this.folderKey.publish();
       response.setHeader(FOLDER_HEADER, encodeURIComponent(this.context.monitor.config.dataFolder));
     } catch (error) {
       this.context.log.debug(`Cannot write the key for local backups: ${(error as Error).message}`);

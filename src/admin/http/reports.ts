@@ -1,10 +1,9 @@
 /** The commands that are open to all, under ZooKeeper's names and with its fields. */
-import { statSync } from "node:fs";
-import { join } from "node:path";
 import { mapped } from "../../base/iterables.ts";
 import { type Member, votersOf } from "../../contracts/membership.ts";
 import { formatAddress } from "../../contracts/membership-text.ts";
 import { counterOf, epochOf, hex } from "../../protocol/zxid.ts";
+import type { DiskReading } from "../disk-figures.ts";
 import * as facts from "../facts.ts";
 import { monitorValues } from "../metrics.ts";
 import type { Monitor } from "../monitor.ts";
@@ -16,13 +15,17 @@ function report(names: string, run: (monitor: Monitor) => object, always = false
   return { names: names.split(" "), always, run: ({ monitor }) => run(monitor) };
 }
 
+function diskReport(names: string, needs: DiskReading, run: (monitor: Monitor) => object, always = false): Command {
+  return { ...report(names, run, always), needs };
+}
+
 export const REPORTS: readonly Command[] = [
   report("configuration conf config", facts.configuration),
   report("connections cons", ({ replica }) => ({
     connections: mapped(replica.listings.connections(), facts.fullConnection),
     secure_connections: [],
   })),
-  report("dirs", facts.folderSizes),
+  diskReport("dirs", "folders", facts.folderSizes),
   report("dump", ({ replica }) => ({
     expiry_time_to_session_ids: new Fields(replica.listings.sessionsByExpiry()),
     session_id_to_ephemeral_paths: new Fields(replica.listings.ephemeralsBySession().groups),
@@ -34,22 +37,22 @@ export const REPORTS: readonly Command[] = [
     return { digests: [{ zxid, digest: tree.digest >>> 0 }] };
   }),
   // ZooKeeper shows the file itself here, and all -D options under system_properties. Both may hold passwords.
-  report("initial_configuration icfg", (monitor) => ({
+  diskReport("initial_configuration icfg", "folders", (monitor) => ({
     initial_configuration: [...configurationLines(monitor), ""].join("\n"),
   })),
   report("system_properties sysp", facts.environment, true),
   report("is_read_only isro", ({ replica }) => ({ read_only: replica.role === "read-only" })),
-  report("last_snapshot lsnp", lastSnapshot),
+  diskReport("last_snapshot lsnp", "folders", lastSnapshot),
   report("leader lead", leader),
-  report("monitor mntr", monitorValues, true),
+  diskReport("monitor mntr", "usage", monitorValues, true),
   report("observers obsr", ({ replica }) => {
     const observers = replica.report().learners.filter(({ role, synced }) => role === "observer" && synced);
     return { synced_observers: observers.length, observers: observers.map(({ id, lag }) => ({ sid: id, lag })) };
   }),
   report("ruok", () => ({})),
-  report("server_stats srvr", serverStats),
+  diskReport("server_stats srvr", "folders", serverStats),
   report("set_trace_mask stmk", () => ({ error: "Zabra traces nothing. See --log-level." }), true),
-  report("stats stat", (monitor) => ({
+  diskReport("stats stat", "folders", (monitor) => ({
     ...serverStats(monitor),
     connections: mapped(monitor.replica.listings.connections(), facts.briefConnection),
     secure_connections: [],
@@ -80,12 +83,12 @@ function serverStats(monitor: Monitor): object {
   };
 }
 
-function lastSnapshot({ replica, config }: Monitor): object {
+function lastSnapshot({ replica, disk }: Monitor): object {
   const file = replica.report().newestSnapshot?.file;
-  const stats = file && statSync(join(config.dataFolder, file.name), { throwIfNoEntry: false });
+  const modifiedAt = file && disk.folders.latest?.data.modifiedAt.get(file.name);
   return {
     zxid: hex(file?.zxid ?? -1n).slice(2),
-    timestamp: stats ? Math.floor(stats.mtimeMs / 1000) : -1,
+    timestamp: modifiedAt === undefined ? -1 : Math.floor(modifiedAt / 1000),
   };
 }
 

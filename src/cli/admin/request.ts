@@ -34,7 +34,7 @@ export async function requestCommand(method: "GET" | "POST", url: URL, flags: Ad
   const login = authorization(flags);
   let response = await send(url, options, () => login);
   const folder = response.headers[FOLDER_HEADER];
-  const key = typeof folder === "string" ? readFolderKey(unescapePercents(folder)) : undefined;
+  const key = typeof folder === "string" ? await readFolderKey(unescapePercents(folder)) : undefined;
   if (key) {
     response.destroy();
     response = await send(url, options, (listener) => folderProof(key, listener));
