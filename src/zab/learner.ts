@@ -45,7 +45,8 @@ export class Learner implements PeerListener, Upstream {
   /** Our log is known to be the leader's up to here. Past it may lie a tail that the leader does not have. */
   private matched: bigint;
   private acked: bigint;
-  private answeredRound = 0;
+  /** The last round whose count of notices it has recorded. Only such a one may be answered again. */
+  private recordedRound = 0;
   private progressAt: number;
   /** A commit point that the leader had reached by `progressAt`. */
   private target = 0n;
@@ -146,7 +147,10 @@ export class Learner implements PeerListener, Upstream {
       case "heartbeat":
         this.leaderCommit = message.commit;
         // The leader counts a pong only after ACKEPOCH, which must tell what was heard before this epoch.
-        if (this.phase.name !== "discovery") this.context.notices.heard(this.epoch, message.notices, message.commit);
+        if (this.phase.name !== "discovery") {
+          this.context.notices.heard(this.epoch, message.notices, message.commit);
+          this.recordedRound = message.round;
+        }
         this.pong(message.round);
         break;
       case "barrierPoint":
@@ -211,8 +215,8 @@ export class Learner implements PeerListener, Upstream {
     const { awake, history, settings } = this.context;
     const now = awake.now();
     this.suspicion.tick();
-    // Heartbeats wait unread, and the leader would drop a silent learner. An old round confirms nothing new.
-    if (this.link.isPaused) this.pong(this.answeredRound);
+    // Heartbeats wait unread, and the leader would drop a silent learner.
+    if (this.link.isPaused) this.pong(this.recordedRound);
     if (this.serving && history.commit >= this.target) {
       this.target = this.leaderCommit;
       this.progressAt = now;
@@ -265,7 +269,6 @@ export class Learner implements PeerListener, Upstream {
   private pong(round: number): void {
     const { application, history } = this.context;
     const applied = application.isWhole() ? history.commit : 0n;
-    this.answeredRound = round;
     this.link.send({ type: "pong", round, applied, digest: application.digest() });
   }
 

@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { SNAPSHOT_BACKLOG_BYTES } from "../../src/contracts/journal.ts";
 import { SETTINGS } from "./cluster.ts";
 import { paths, replicaOf, SHORT_LOG, Stage } from "./stage.ts";
@@ -44,14 +44,19 @@ test("one slow fsync costs a leader nothing", () => {
 describe("a follower whose disk hangs while it takes a snapshot", () => {
   const VALUE_BYTES = 900_000;
 
-  function inMidSnapshot() {
-    const stage = new Stage(3, { ...SHORT_LOG, initLimit: 50, syncLimit: 50 });
+  function withLaggardDown(settings = {}) {
+    const stage = new Stage(3, { ...SHORT_LOG, initLimit: 50, syncLimit: 50, ...settings });
     const [leader, laggard, other] = stage.cast;
     laggard.kill();
     const client = stage.clientOn(leader);
     for (const path of paths("/big", 14)) stage.ask(client, { type: "create", path, data: "x".repeat(VALUE_BYTES) });
     replicaOf(leader).store.snapshots.request();
-    stage.world.run(100);
+    stage.world.run(300);
+    return { stage, leader, laggard, other };
+  }
+
+  function inMidSnapshot() {
+    const { stage, leader, laggard, other } = withLaggardDown();
     laggard.start();
     const { replication } = replicaOf(laggard);
     stage.until("the snapshot to begin", () => replication.role?.phase.into !== undefined);
@@ -71,6 +76,27 @@ describe("a follower whose disk hangs while it takes a snapshot", () => {
     stage.settle();
     expect(replication.role).toBe(learner);
     expect([stage.has(laggard, "/big13"), stage.has(laggard, "/meanwhile")]).toEqual([true, true]);
+  });
+
+  test("confirms no round whose count of notices it has not recorded", () => {
+    const { stage, leader, laggard, other } = withLaggardDown({ heartbeatInterval: 100, leaderTimeout: 1000 });
+    const leading = replicaOf(leader).replication.role;
+    const confirmed = vi.fn();
+    const addLearner = leading.addLearner.bind(leading);
+    // A round begins while the laggard is in discovery, and nobody else can answer it.
+    leading.addLearner = (...arrival) => {
+      addLearner(...arrival);
+      stage.isolate([other]);
+      leading.rounds.whenConfirmed(confirmed);
+    };
+    laggard.start();
+    const { replication } = replicaOf(laggard);
+    stage.until("the snapshot to begin", () => replication.role?.phase.into !== undefined);
+    laggard.disk.stalledUntil = Infinity;
+    stage.world.run(500);
+    expect([replication.role.link.isPaused, confirmed.mock.calls]).toEqual([true, []]);
+    laggard.disk.mend();
+    stage.until("the round to be confirmed", () => confirmed.mock.calls.length > 0);
   });
 
   test("finds the next leader if that one dies meanwhile", () => {
