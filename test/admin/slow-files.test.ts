@@ -49,9 +49,19 @@ test("writes, audit lines, the log, snapshots and all reports make no blocking f
   await get("/metrics");
   await report(2);
   await until(() => readFileSync(auditFile, "utf8").includes("/audited"));
-  expect(server.log()).toContain("Took a snapshot");
+  await until(() => server.log().includes("Took a snapshot"));
   expect(blockingCalls().slice(atStart)).toEqual([]);
 });
+
+test.each(["/metrics", "/commands/mntr", "/commands/stat"])(
+  "%s is answered after a client has closed its half",
+  async (path) => {
+    const { adminPort } = await adminServer();
+    for (let round = 0; round < 5; round++) {
+      expect(await text(dial(adminPort, HOST).end(`GET ${path} HTTP/1.0\r\n\r\n`))).toContain("node_count");
+    }
+  },
+);
 
 describe("while the disk does not answer", () => {
   /** Returns the calls that hang, and the function that lets them go on. */

@@ -37,6 +37,8 @@ export class Endpoint {
       this.route(request, response).catch((error) => this.fail(response, error));
     });
     this.server.timeout = idleTimeout;
+    // Tools such as nc close their half once they have asked. Node has no documented option to answer them later.
+    Object.assign(this.server, { httpAllowHalfOpen: true });
     // Node begins to enforce the limits on slow requests at this event.
     this.server.emit("listening");
   }
@@ -108,7 +110,12 @@ export class Endpoint {
     const { method, headers, socket } = response.req;
     const peer = this.peers.get(socket) as ClientPeer;
     const hangUp = new AbortController();
-    response.once("close", () => hangUp.abort());
+    const abort = (): void => hangUp.abort();
+    socket.once("end", abort);
+    response.once("close", () => {
+      socket.off("end", abort);
+      abort();
+    });
     if (command.postOnly && method !== "POST") throw new Refusal(405, "This command takes POST");
     if (command.needs) await monitor.disk[command.needs].refresh();
     // The root's ACL counts only in a tree that is being served.
