@@ -5,7 +5,7 @@ import { FileOutput } from "../file-output.ts";
 import { formatLine, type ServerLog, sparingly } from "../log.ts";
 import { describeLoss } from "../log-output.ts";
 
-/** With the stop itself and the wait for standard output, this stays within the thirty seconds that Kubernetes allows. */
+/** With the stop itself and the wait for standard output, the waiting stays within the thirty seconds that Kubernetes allows. */
 const DRAIN_LIMIT_MS = 4000;
 
 /** `zabra.audit.file`. */

@@ -122,5 +122,5 @@ test("in an ensemble, a server with a flipped byte in a record's length says so 
     await victim.restart();
     expect(await (await open(victim)).ok(r.getAllChildrenNumber("/2"))).toBe(200);
   }
-  expect(victim.log()).toContain(`${file} is damaged`);
+  await until(() => victim.log().includes(`${file} is damaged`));
 });
