@@ -104,7 +104,8 @@ async function serve(file: string | undefined, flags: ServerFlags): Promise<neve
     const defines = file === undefined ? [...LOCAL_OPERATORS, ...flags.D] : flags.D;
     const config = loadConfig({ file, defines, env: process.env, isTrial: flags.trial });
     tuneV8For(config.memory.budgetBytes);
-    if (isFile) output.maxWaitingBytes = config.replica.limits.logFileBytes;
+    const { auditBytes } = config.replica.limits;
+    if (isFile && auditBytes && config.auditFile === undefined) output.maxWaitingBytes = auditBytes;
     const beside = flags.standby ? "standby" : flags.trial ? "trial" : undefined;
     server = new NodeServer(config, log, { beside, beforeLongStep: holdCompilerBack });
     await server.start();

@@ -112,7 +112,7 @@ export function loadConfig(sources: ConfigSources): Config {
 
   const ensemble = readEnsemble(settings, source, dataDir, sources.serverId, sources.isTrial);
   const memory = readMemoryBudget(settings);
-  const replica = readReplicaSettings(settings, ensemble, memory);
+  const replica = readReplicaSettings(settings, ensemble, { ...memory, isAudited: keys["audit.enable"] });
   const security = readSecurity(settings, ensemble.standalone);
   const admin = readAdmin(settings, replica.readOnlyMode, security.quorumTls);
   const idleSettings = judgeOtherKeys(settings);

@@ -1,7 +1,7 @@
-import { deriveLimits } from "../contracts/limits.ts";
+import { deriveLimits, type Memory } from "../contracts/limits.ts";
 import type { Ensemble } from "./ensemble.ts";
 import { flag, integer, integerIn, positive, size } from "./kinds.ts";
-import { inMib, type MemoryBudget } from "./memory.ts";
+import { inMib } from "./memory.ts";
 import type { Settings } from "./settings.ts";
 
 const MIB = 2 ** 20;
@@ -48,7 +48,7 @@ const KEYS = {
 };
 
 /** The result is a `ReplicaSettings`, which lies on a higher floor: the compiler checks it where the two meet. */
-export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memory: MemoryBudget) {
+export function readReplicaSettings(settings: Settings, ensemble: Ensemble, memory: Memory) {
   const keys = settings.read(KEYS);
   const { tickTime, syncLimit } = keys;
   const clamped = (key: keyof typeof KEYS, given: number, used: number, reason: string) => {

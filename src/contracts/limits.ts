@@ -19,6 +19,7 @@ export interface Memory {
   readonly heapBytes: number;
   /** `jute.maxbuffer`. */
   readonly maxRequestBytes?: number;
+  readonly isAudited?: boolean;
 }
 
 export interface Limits {
@@ -41,22 +42,25 @@ export interface Limits {
   readonly stepHeapBytes: number;
   /** The old values that a snapshot under way may keep of nodes that have changed. */
   readonly captureBytes: number;
-  /** Lines that wait for a log file or the audit file. It is outside the shares, and must hold those of one large step. */
-  readonly logFileBytes: number;
+  /** With `audit.enable`, the lines that wait for a file. Those of one large step must fit. */
+  readonly auditBytes?: number;
 }
 
 /** What a voter can hold, and so the most that its leader may admit. */
 export type Capacity = Pick<Limits, "treeBytes" | "treeHeapBytes" | "transactionBytes">;
 
 /**
- * The tree gets its share of the budget, and the runtime its fixed part. The rest is working memory, whose shares
- * below add up to one. What lives on the heap must fit there too, with an eighth left for the collector.
+ * The tree gets its share of the budget, the runtime its fixed part, and any audit lines a tenth of what is left. The rest is
+ * working memory, whose shares below add up to one. What lives on the heap must fit there too, with an eighth left for the collector.
  */
-export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES }: Memory): Limits {
+export function deriveLimits(memory: Memory): Limits {
+  const { budgetBytes, heapBytes, maxRequestBytes = DEFAULT_MAX_REQUEST_BYTES, isAudited } = memory;
   const treeBytes = Math.floor(TREE_SHARE * budgetBytes);
-  const working = Math.max(budgetBytes - treeBytes - RUNTIME_BYTES, LEAST_WORKING_BYTES);
-  const heap = Math.max(heapBytes - YOUNG_HEAP_BYTES, heapBytes / 4);
   const least = (...sizes: number[]): number => Math.floor(Math.min(...sizes));
+  const left = Math.max(budgetBytes - treeBytes - RUNTIME_BYTES, LEAST_WORKING_BYTES);
+  const auditBytes = isAudited ? least(0.1 * left, 256 * MIB) : 0;
+  const working = left - auditBytes;
+  const heap = Math.max(heapBytes - YOUNG_HEAP_BYTES, heapBytes / 4);
   // Whatever the budget, a few of the largest requests and their replies must get through.
   const fewRequests = 4 * maxRequestBytes;
   const watchBytes = least(0.4 * working, 0.55 * heap);
@@ -72,6 +76,6 @@ export function deriveLimits({ budgetBytes, heapBytes, maxRequestBytes = DEFAULT
     transactionBytes: Math.max(least(0.1 * working, 64 * MIB), fewRequests),
     stepHeapBytes,
     captureBytes: least(0.1 * working),
-    logFileBytes: Math.max(least(0.1 * working, 256 * MIB), 4 * MIB),
+    ...(isAudited && { auditBytes }),
   };
 }

@@ -10,7 +10,7 @@ const HEAPS = [112 * MIB, 304 * MIB, 2096 * MIB, 4144 * MIB, 64 * GIB];
 const MACHINES = BUDGETS.flatMap((budgetBytes) => HEAPS.map((heapBytes) => ({ budgetBytes, heapBytes })));
 
 test("all limits together fit the budget, and those on the heap fit the heap", () => {
-  for (const memory of MACHINES) {
+  for (const memory of [...MACHINES, ...MACHINES.map((machine) => ({ ...machine, isAudited: true }))]) {
     const { budgetBytes, treeHeapBytes, ...parts } = deriveLimits(memory);
     expect(Object.values(parts).reduce((sum, bytes) => sum + bytes, RUNTIME_BYTES)).toBeLessThanOrEqual(budgetBytes);
     expect(treeHeapBytes + parts.watchBytes + parts.stepHeapBytes).toBeLessThan(0.9 * (memory.heapBytes - 48 * MIB));

@@ -15,8 +15,10 @@ export function failSyncs(isBroken) {
       done(error, fd);
     });
   };
-  fs.writev = (fd, chunks, position, done) =>
-    writev(fd, chunks, position, (error, count) => done(hasDsync.get(fd) && isBroken() ? failure() : error, count));
+  fs.writev = (fd, ...rest) => {
+    const done = rest.pop();
+    writev(fd, ...rest, (error, count) => done(hasDsync.get(fd) && isBroken() ? failure() : error, count));
+  };
   fs.fdatasync = (fd, done) => (isBroken() ? void setImmediate(done, failure()) : fdatasync(fd, done));
   return () => Object.assign(fs, { open, writev, fdatasync });
 }

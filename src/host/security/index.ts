@@ -31,9 +31,8 @@ export async function openSecurity(
   const jaas = logins?.openJaas(security.sasl, log);
   const { providers, sasl } = (await logins?.openLogins(security, jaas, authProviders, log)) ?? {};
 
-  const auditPath = config.audit ? config.auditFile : undefined;
-  const auditFile =
-    auditPath === undefined ? undefined : new AuditFile(auditPath, config.replica.limits.logFileBytes, log);
+  const { auditBytes } = config.replica.limits;
+  const auditFile = auditBytes && config.auditFile ? new AuditFile(config.auditFile, auditBytes, log) : undefined;
   let clients: ClientGate | undefined;
   let peers: PeerGate | undefined;
   const close = async (): Promise<void> => {
