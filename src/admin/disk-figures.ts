@@ -7,7 +7,7 @@ import { join } from "node:path";
 const PATIENCE_MS = 500;
 
 /** Figures that are read when somebody asks. All who ask meanwhile share that one reading. */
-export class Reading<Figures> {
+class Reading<Figures> {
   private outcome: { readonly figures: Figures } | { readonly error: unknown } | undefined = undefined;
   private underWay: Promise<void> | undefined = undefined;
 
@@ -45,7 +45,7 @@ interface Usage {
   readonly openFiles: number | undefined;
 }
 
-export interface FolderContents {
+interface FolderContents {
   readonly bytes: number;
   /** By name, in milliseconds since 1970. */
   readonly modifiedAt: ReadonlyMap<string, number>;

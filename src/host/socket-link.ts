@@ -160,7 +160,7 @@ export class SocketLink implements Link {
     if (this.inputEnded) this.endOfInput();
   };
 
-  /** `echo mntr | nc` closes its half at once and still wants the answer, so the link lasts while output flows. */
+  /** A client that has closed its half may still want its answers, so the link lasts while one is owed or output flows. */
   private readonly endOfInput = (): void => {
     this.inputEnded = true;
     const sent = this.socket?.bytesWritten;
