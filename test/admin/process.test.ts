@@ -73,7 +73,7 @@ test("the audit file can be rotated, and lines that it cannot take are marked", 
   const { client, logged, server } = await adminServer(settings);
   const zk = await client();
   await zk.create("/first");
-  await until(() => existsSync(file));
+  await until(() => existsSync(file) && readFileSync(file, "utf8").includes("/first"));
   renameSync(folder, `${folder}.old`);
   await zk.create("/lost");
   await until(() => logged.join("\n").includes("1 audit lines have been dropped"));
