@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
 import { describeBudget } from "../../src/config/memory.ts";
 import { deriveLimits, RUNTIME_BYTES } from "../../src/contracts/limits.ts";
@@ -46,6 +46,16 @@ test("the budget comes from its setting and never from -Xmx, and a start says so
   const overruled = loadConfig({ defines: [`zabra.memoryBudget=${2 ** 50}`, "zabra.maxTreeBytes=1000"] });
   expect(overruled.replica.maxTreeBytes).toBe(1000);
   expect(overruled.warnings.join()).toContain("zabra.memoryBudget is more than");
+});
+
+test("without the setting, the budget is the cgroup's limit as Node reports it", () => {
+  const limit = vi.spyOn(process, "constrainedMemory").mockReturnValue(512 * MIB);
+  onTestFinished(() => limit.mockRestore());
+  expect(loadConfig({}).memory).toMatchObject({ budgetBytes: 512 * MIB, source: "the cgroup's limit" });
+  for (const unlimited of [0, undefined, 2 ** 63]) {
+    limit.mockReturnValue(unlimited);
+    expect(loadConfig({}).memory.source).toBe("the machine's memory");
+  }
 });
 
 test("a tree limit above the whole budget is kept, with a warning", () => {
